@@ -1,0 +1,71 @@
+"""The checksum of members, chunks and files (XXH3, 64 bits), and files written under it.
+
+CRC-32C would not do for Zarr shards: a chunk that ends in its own CRC has the same CRC as
+every other chunk of its length.
+"""
+
+import io
+import json
+import os
+from pathlib import Path
+from typing import Any, Self, TypedDict
+
+import xxhash
+
+checksum = xxhash.xxh3_64_intdigest
+hex_checksum = xxhash.xxh3_64_hexdigest
+RunningChecksum = xxhash.xxh3_64
+
+Bytes = bytes | bytearray | memoryview
+
+
+def json_checksum(value: Any) -> str:
+    return hex_checksum(json.dumps(value, separators=(",", ":")).encode())
+
+
+class FileRecord(TypedDict):
+    size: int
+    checksum: str
+
+
+class FileWriter:
+    """A new file, whose size and checksum are known once it is on disk."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = io.BufferedWriter(io.FileIO(path, "w"), 1 << 18)
+        self._checksum = RunningChecksum()
+        self.size = 0
+
+    def write(self, data: Bytes) -> None:
+        self.size += self._file.write(data)
+        self._checksum.update(data)
+
+    def finish(self) -> FileRecord:
+        self._file.close()
+        return {"size": self.size, "checksum": self._checksum.hexdigest()}
+
+    def abandon(self) -> None:
+        # Closing the raw file first drops the buffer, which a full disk would refuse again.
+        self._file.raw.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.abandon()
+
+
+def write_file(path: Path, data: Bytes) -> FileRecord:
+    with FileWriter(path) as file:
+        file.write(data)
+        return file.finish()
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

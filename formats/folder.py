@@ -1,0 +1,134 @@
+"""Reading the files of a dataset's folder, from many threads, with few of them open."""
+
+import contextlib
+import mmap
+import os
+import resource
+import weakref
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from .errors import DamageError, FileError
+
+Location = str | os.PathLike[str]
+
+
+class _OpenFile:
+    """Closes when its last user lets go, so eviction cannot pull it from under a thread."""
+
+    descriptor = -1
+    mapping: mmap.mmap | None = None
+
+    def __init__(self, path: str) -> None:
+        self.descriptor = os.open(path, os.O_RDONLY)
+
+    def __del__(self, close: Any = os.close) -> None:
+        if self.descriptor >= 0:
+            close(self.descriptor)
+
+
+# The files that all folders of this process hold open, oldest first.
+_opened: deque[tuple["weakref.ref[Folder]", str]] = deque()
+
+
+def _most_open() -> int:
+    # A mapped file takes two descriptors, and most must be left to the program.
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return 4096 if limit < 0 else min(limit // 4, 4096)
+
+
+class Folder:
+    """Files by their relative names. It has no locks or file positions, so it survives a fork."""
+
+    def __init__(self, location: Location) -> None:
+        self.root = os.path.abspath(os.path.expanduser(location))
+        self._open: dict[str, _OpenFile] = {}
+
+    def __reduce__(self) -> tuple[type["Folder"], tuple[str]]:
+        return Folder, (self.root,)
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.root, name)
+
+    def exists(self, name: str = "") -> bool:
+        return os.path.exists(self.path(name))
+
+    def names(self) -> list[str]:
+        """Every file below the folder."""
+        root = Path(self.root)
+        return sorted(p.relative_to(root).as_posix() for p in root.rglob("*") if not p.is_dir())
+
+    def size(self, name: str) -> int:
+        with self._explained(name):
+            return os.path.getsize(self.path(name))
+
+    @contextlib.contextmanager
+    def stream(self, name: str) -> Iterator[BinaryIO]:
+        with self._explained(name), open(self.path(name), "rb", buffering=1 << 18) as file:
+            yield file
+
+    def read(self, name: str) -> bytes:
+        with self.stream(name) as file:
+            return file.read()
+
+    def read_ranges(self, ranges: Iterable[tuple[str, int, int]]) -> list[bytes]:
+        """The bytes of each (name, start, length)."""
+        found, pread, is_open, name = [], os.pread, self._open.get, ""
+        try:
+            for name, start, length in ranges:
+                file = is_open(name) or self._open_file(name)
+                data = pread(file.descriptor, length, start)
+                while len(data) < length:
+                    more = pread(file.descriptor, length - len(data), start + len(data))
+                    if not more:
+                        raise DamageError(self.path(name), "the file is cut short")
+                    data += more
+                found.append(data)
+        except OSError as error:
+            raise self._explain(name, error) from None
+        return found
+
+    def read_into(self, name: str, start: int, out: memoryview) -> None:
+        try:
+            file = self._open.get(name) or self._open_file(name)
+            got = os.preadv(file.descriptor, [out], start)
+        except OSError as error:
+            raise self._explain(name, error) from None
+        if got < len(out):
+            (out[got:],) = self.read_ranges([(name, start + got, len(out) - got)])
+
+    def map(self, name: str, size: int) -> mmap.mmap:
+        """A whole file as memory. Ask again for each read: past a cut, memory is a SIGBUS."""
+        try:
+            file = self._open.get(name) or self._open_file(name)
+            if (found := os.lseek(file.descriptor, 0, os.SEEK_END)) != size:
+                raise DamageError(self.path(name), f"the file has {found:,} bytes, not {size:,}")
+            if file.mapping is None:
+                file.mapping = mmap.mmap(file.descriptor, size, access=mmap.ACCESS_READ)
+        except OSError as error:
+            raise self._explain(name, error) from None
+        return file.mapping
+
+    def _open_file(self, name: str) -> _OpenFile:
+        with contextlib.suppress(IndexError):  # Another thread may empty the queue first.
+            while len(_opened) >= _most_open():
+                owner, oldest = _opened.popleft()
+                if folder := owner():
+                    folder._open.pop(oldest, None)
+        file = self._open[name] = _OpenFile(self.path(name))
+        _opened.append((weakref.ref(self), name))
+        return file
+
+    def _explain(self, name: str, error: OSError) -> FileError:
+        if isinstance(error, FileNotFoundError):
+            return DamageError(self.path(name), "the file is missing")
+        return FileError(self.path(name), f"cannot be read: {error.strerror or error}.")
+
+    @contextlib.contextmanager
+    def _explained(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise self._explain(name, error) from None

@@ -1,0 +1,127 @@
+"""The manifest: the one file that says what a dataset holds, and whose arrival commits it."""
+
+import json
+import os
+from importlib import metadata
+from typing import Any
+
+from .checksums import FileRecord, json_checksum
+from .errors import DamageError, FileError, UsageError, listing
+from .folder import Folder
+
+FORMAT_VERSION = 1
+SHARD_MANIFEST = "manifest.json"
+STORE_MANIFEST = "zarr.json"
+INDEX_FOLDER = ".shardmill"
+STAGING_FOLDER = ".shardmill-staging"
+
+Manifest = dict[str, Any]
+
+READERS = {
+    "samples": "ShardDataset",
+    "voxels": "VoxelDataset",
+    "episodes": "EpisodeDataset",
+    "volumes": "VolumeDataset",
+}
+
+
+def new_manifest(kind: str, maker: str, options: dict[str, Any]) -> Manifest:
+    made = {"by": maker, "shardmill": metadata.version("shardmill"), "options": options}
+    return {"format_version": FORMAT_VERSION, "kind": kind, "made": made}
+
+
+def is_store(manifest: Manifest) -> bool:
+    return "shardlist" not in manifest
+
+
+def manifest_name(manifest: Manifest) -> str:
+    return STORE_MANIFEST if is_store(manifest) else SHARD_MANIFEST
+
+
+def index_name(tar: str) -> str:
+    return f"{INDEX_FOLDER}/{tar.removesuffix('.tar')}.npy"
+
+
+def listed_files(manifest: Manifest) -> dict[str, FileRecord]:
+    """Every file of the dataset but the manifest."""
+    files: dict[str, FileRecord] = dict(manifest.get("files", {}))
+    for shard in manifest.get("shardlist", ()):
+        files[shard["url"]] = {"size": shard["filesize"], "checksum": shard["checksum"]}
+        files[index_name(shard["url"])] = shard["index"]
+    return files
+
+
+def encode_manifest(manifest: Manifest) -> bytes:
+    """The manifest's file, with a checksum over all that it says."""
+    body = {key: value for key, value in manifest.items() if key != "checksum"}
+    body["checksum"] = json_checksum(body)
+    if is_store(manifest):
+        body = {"zarr_format": 3, "node_type": "group", "attributes": {"shardmill": body}}
+    return json.dumps(body, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+
+
+def is_inside(name: object) -> bool:
+    """Whether a name from a manifest stays within its folder."""
+    return isinstance(name, str) and "\0" not in name and not {"", ".", ".."} & {*name.split("/")}
+
+
+def find_manifest(folder: Folder) -> Manifest | None:
+    """The folder's manifest, verified, or None where it has none of ours."""
+    for name in (SHARD_MANIFEST, STORE_MANIFEST):
+        if folder.exists(name) and (found := _decode(folder.path(name), folder.read(name))):
+            return found
+    return None
+
+
+def load_manifest(folder: Folder, *kinds: str) -> Manifest:
+    """The manifest of a whole dataset of one of `kinds` (of any, if none is named)."""
+    manifest = find_manifest(folder)
+    if manifest is None:
+        raise FileError(folder.root, _why_no_dataset(folder))
+    if kinds and manifest["kind"] not in kinds:
+        raise UsageError(
+            f"{folder.root}: this dataset holds {manifest['kind']}, not {kinds[0]}. "
+            f"Open it with {READERS[manifest['kind']]}."
+        )
+    return manifest
+
+
+def _decode(path: str, data: bytes) -> Manifest | None:
+    try:
+        found = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise DamageError(path, f"the manifest is not valid JSON ({error})") from None
+    for key in ("attributes", "shardmill") if path.endswith(STORE_MANIFEST) else ():
+        found = found.get(key) if isinstance(found, dict) else None
+    if not isinstance(found, dict) or not {"format_version", "made"} <= found.keys():
+        return None
+    version = found["format_version"]
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise FileError(
+            path,
+            f"the dataset has format version {version}, and this shardmill reads up to "
+            f"{FORMAT_VERSION}. Upgrade shardmill.",
+        )
+    if found.get("checksum") != json_checksum({k: v for k, v in found.items() if k != "checksum"}):
+        raise DamageError(path, "the manifest does not match its checksum")
+    if found.get("kind") not in READERS:
+        raise FileError(path, f"the kind {found.get('kind')!r} is unknown. Upgrade shardmill.")
+    if outside := [name for name in listed_files(found) if not is_inside(name)]:
+        raise DamageError(path, f"the manifest points outside its folder: {listing(outside)}")
+    return found
+
+
+def _why_no_dataset(folder: Folder) -> str:
+    if os.path.isfile(folder.root):
+        return "this is a file, and a dataset is a folder. Give the folder that convert wrote."
+    if not folder.exists():
+        return "no such folder. Check the path, or convert the data first."
+    if folder.exists(STAGING_FOLDER):
+        return "its conversion is unfinished. Run the same convert command again to finish it."
+    for name in (SHARD_MANIFEST, STORE_MANIFEST):
+        if folder.exists(name):
+            return f"its {name} is damaged, or not shardmill's. Restore it, or convert again."
+    return (
+        f"it has no {SHARD_MANIFEST} or {STORE_MANIFEST}, so it is not a dataset. "
+        "Give the folder that convert wrote."
+    )

@@ -1,0 +1,161 @@
+"""Samples written into a series of staged tars, and such series joined into one dataset."""
+
+import re
+from array import array
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self, TypedDict
+
+from . import tar
+from .checksums import Bytes, FileWriter, checksum, json_checksum, write_file
+from .errors import ShardmillError, UsageError, listing
+from .layouts import Layout, merge_layouts
+from .manifest import Manifest, index_name
+from .members import MOST_BYTES, check_member_names, codec_of, encode_member
+from .shard_index import encode_index
+from .units import parse_bytes
+
+DEFAULT_SHARD_SIZE = "256MB"
+
+_KEY = re.compile(r"[A-Za-z0-9_-]+")
+_ZEROS = bytes(tar.BLOCK)
+
+
+class Series(TypedDict):
+    """What a `SeriesWriter` wrote. Each shard is an entry for the manifest's `shardlist`."""
+
+    fields: dict[str, Layout]
+    shards: list[dict[str, Any]]
+
+
+def parse_shard_size(value: int | str) -> int:
+    size = parse_bytes("shard_size", value)
+    if size > 10**12:  # The index counts blocks in 32 bits.
+        raise UsageError(f"shard_size must be at most 1TB, not {value!r}.")
+    return size
+
+
+def stored_size(member_sizes: Iterable[int]) -> int:
+    """The bytes that a sample takes in a tar."""
+    return sum(tar.BLOCK + tar.padded(size) for size in member_sizes)
+
+
+class SeriesWriter:
+    """Writes tars of up to `shard_size` bytes, with their indexes, into a staging folder."""
+
+    def __init__(self, folder: Path, shard_size: int) -> None:
+        self._folder = folder
+        self._shard_size = shard_size
+        self._codecs: dict[str, str] = {}
+        self._series: Series = {"fields": {}, "shards": []}
+        self._file: FileWriter | None = None
+        self._keys: list[bytes] = []
+        self._members = array("Q")
+
+    def write(self, key: str, values: Mapping[str, Any]) -> None:
+        """Raises ValueError, having written nothing, if the sample breaks a rule."""
+        if not isinstance(key, str) or not _KEY.fullmatch(key):
+            raise ValueError("a key must be a string of A-Z, a-z, 0-9, '_' and '-', with no dot")
+        codecs = self._codecs or self._first_codecs(values)
+        if values.keys() != codecs.keys():
+            raise ValueError(
+                f"it has the fields {listing(values)}, but earlier samples have {listing(codecs)}"
+            )
+        encoded: list[tuple[bytes, Bytes]] = []
+        layouts = {}
+        for member, codec in codecs.items():
+            name = f"{key}.{member}".encode()
+            try:
+                data, layouts[member] = encode_member(codec, values[member])
+            except ValueError as error:
+                raise ValueError(f"field {member}: {error}") from None
+            if len(name) > tar.LONGEST_NAME:
+                raise ValueError(f"the name {name.decode()} is over {tar.LONGEST_NAME} bytes long")
+            if len(data) > MOST_BYTES:
+                raise ValueError(f"field {member} has {len(data):,} bytes, over the limit of 4 GiB")
+            encoded.append((name, data))
+        self._codecs = codecs
+        if layouts != self._series["fields"]:
+            self._series["fields"] = merge_fields(self._series["fields"] or layouts, layouts)
+        self._append(key, encoded)
+
+    def finish(self) -> Series:
+        self._end_shard()
+        return self._series
+
+    def abandon(self) -> None:
+        if self._file:
+            self._file.abandon()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.abandon()
+
+    @staticmethod
+    def _first_codecs(values: Mapping[str, Any]) -> dict[str, str]:
+        if not values:
+            raise ValueError("a sample needs at least one field")
+        check_member_names(values)
+        return {member: codec_of(member) for member in values}
+
+    def _append(self, key: str, encoded: list[tuple[bytes, Bytes]]) -> None:
+        size = stored_size(len(data) for _, data in encoded) + len(tar.END)
+        if self._file and self._file.size + size > self._shard_size:
+            self._end_shard()
+        if self._file is None:
+            self._file = FileWriter(self._folder / f"{len(self._series['shards'])}.part")
+        file = self._file
+        for name, data in encoded:
+            self._members.extend((file.size + tar.BLOCK, len(data), checksum(data)))
+            file.write(tar.member_header(name, len(data)))
+            file.write(data)
+            file.write(_ZEROS[: -len(data) % tar.BLOCK])
+        self._keys.append(key.encode())
+
+    def _end_shard(self) -> None:
+        if self._file is None:
+            return
+        self._file.write(tar.END)
+        record = self._file.finish()
+        shards = self._series["shards"]
+        index = encode_index(self._keys, self._members)
+        shards.append(
+            {
+                "nsamples": len(self._keys),
+                "filesize": record["size"],
+                "checksum": record["checksum"],
+                "key_width": max(map(len, self._keys)),
+                "index": write_file(self._folder / f"{len(shards)}.index", index),
+            }
+        )
+        self._file, self._keys, self._members = None, [], array("Q")
+
+
+def merge_fields(a: dict[str, Layout], b: dict[str, Layout]) -> dict[str, Layout]:
+    if list(a) != list(b):
+        raise ShardmillError(
+            f"Some samples have the fields {listing(a)}, and others {listing(b)}. "
+            "Convert the two kinds of source into separate datasets."
+        )
+    return {member: merge_layouts(a[member], b[member], codec_of(member) == "json") for member in a}
+
+
+def join_series(manifest: Manifest, staged: Iterable[tuple[Path, Series]]) -> dict[str, Path]:
+    """Name the shards and enter them in the manifest. Gives the staged file for each name."""
+    fields: dict[str, Layout] = {}
+    shards = []
+    for folder, series in staged:
+        if series["shards"]:
+            fields = merge_fields(fields or series["fields"], series["fields"])
+            shards += [(folder / str(n), shard) for n, shard in enumerate(series["shards"])]
+    tag = json_checksum([shard for _, shard in shards])[:10]
+    manifest.update(fields=fields, wids_version=1, shardlist=[])
+    files = {}
+    for number, (stem, shard) in enumerate(shards):
+        name = f"shard-{number:06d}-{tag}.tar"
+        manifest["shardlist"].append({"url": name, **shard})
+        files[name] = stem.with_suffix(".part")
+        files[index_name(name)] = stem.with_suffix(".index")
+    return files

@@ -1,0 +1,76 @@
+"""Assembling a Zarr store from staged shards: its groups, its arrays and its binary indexes."""
+
+import json
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import npy
+from .checksums import FileRecord, hex_checksum, json_checksum, sync, write_file
+from .manifest import Manifest
+from .zarr_array import ArraySpec, Shape, WrittenShard, array_metadata, grid_of, shard_name
+
+StagedShard = tuple[Shape, Path, WrittenShard]
+
+
+class StoreBuilder:
+    """Collects a store's nodes, under paths whose first part `finish` completes with a tag."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._files: dict[str, tuple[Path, FileRecord]] = {}
+        self._entries: list[dict[str, Any]] = []
+        self._indexes = bytearray()
+
+    def add_group(self, path: str, attributes: dict[str, Any]) -> None:
+        self._add_node(path, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
+
+    def add_array(
+        self, path: str, spec: ArraySpec, dimension_names: list[str], shards: Iterable[StagedShard]
+    ) -> dict[str, Any]:
+        """Gives the entry for the manifest, from which `StoreArray` reads the array."""
+        self._add_node(path, spec.metadata(dimension_names))
+        table = np.zeros((math.prod(grid_of(spec.shape, spec.chunks)), 3), "<u8")
+        for cell, staged, written in shards:
+            self._files[f"{path}/{shard_name(cell)}"] = staged, written["file"]
+            rows = np.array(written["chunks"], "<u8")
+            table[rows[:, 0]] = rows[:, 1:]
+        self._entries.append({"path": path, **spec.to_json(), "table": self.add_index(table)})
+        return self._entries[-1]
+
+    def add_index(self, values: np.ndarray) -> dict[str, Any]:
+        """Gives the entry for the manifest, from which `Store.index` reads the values."""
+        data = npy.encode_array(values)
+        entry = {"offset": len(self._indexes), "size": len(data), "checksum": hex_checksum(data)}
+        self._entries.append({"path": "indexes/bytes/c/0", **entry})
+        self._indexes += data
+        return self._entries[-1]
+
+    def finish(self, manifest: Manifest) -> dict[str, Path]:
+        """List the files in the manifest. Gives the staged file for each name."""
+        self.add_group("indexes", {})
+        size = (len(self._indexes),)
+        self._add_node("indexes/bytes", array_metadata(size, "uint8", size))
+        self._add_file("indexes/bytes/c/0", self._indexes)
+        tag = json_checksum([(name, record) for name, (_, record) in self._files.items()])[:10]
+        for entry in self._entries:
+            entry["path"] = _tagged(entry["path"], tag)
+        files = {_tagged(name, tag): file for name, file in self._files.items()}
+        manifest["files"] = {name: record for name, (_, record) in files.items()}
+        return {name: path for name, (path, _) in files.items()}
+
+    def _add_node(self, path: str, metadata: dict[str, Any]) -> None:
+        self._add_file(f"{path}/zarr.json", json.dumps(metadata, allow_nan=False).encode())
+
+    def _add_file(self, name: str, data: bytes | bytearray) -> None:
+        staged = self._scratch / f"node-{len(self._files)}"
+        self._files[name] = staged, write_file(staged, data)
+        sync(staged)
+
+
+def _tagged(path: str, tag: str) -> str:
+    first, slash, rest = path.partition("/")
+    return f"{first}-{tag}{slash}{rest}"

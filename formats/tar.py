@@ -1,0 +1,100 @@
+"""Tar files: writing plain USTAR headers, and walking anyone's members."""
+
+import tarfile
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+BLOCK = 512
+LONGEST_NAME = 100
+END = bytes(2 * BLOCK)
+
+_OWNER = b"0000444\0" + b"0000000\0" * 2
+_TIME = b"00000000000\0"
+_TAIL = (b"0" + bytes(100) + b"ustar\x0000").ljust(BLOCK - 156, b"\0")
+_FIXED_SUM = sum(_OWNER + _TIME + b" " * 8 + _TAIL)
+_MOST_METADATA = 1 << 20
+
+
+def member_header(name: bytes, size: int) -> bytes:
+    """What `tarfile` writes for a regular file with no time or owner, ten times as fast."""
+    digits = b"%011o\0" % size
+    total = b"%06o\0 " % (_FIXED_SUM + sum(name) + sum(digits))
+    return b"".join((name.ljust(LONGEST_NAME, b"\0"), _OWNER, digits, _TIME, total, _TAIL))
+
+
+def padded(size: int) -> int:
+    return size + -size % BLOCK
+
+
+class Member(NamedTuple):
+    name: str
+    offset: int
+    data: bytes
+
+
+def walk_members(file: BinaryIO, file_size: int) -> Iterator[Member]:
+    """Every regular file, in order. Unlike `tarfile`, raises ValueError if the tar is not whole."""
+    position, long_name = 0, None
+    while any(block := file.read(BLOCK)):
+        position += BLOCK
+        name, size, kind = _parse(block, position - BLOCK)
+        if position + padded(size) > file_size:
+            raise ValueError(f"the tar is cut short inside {long_name or name}")
+        if kind in b"xL" and size > _MOST_METADATA:
+            raise ValueError(f"the header at byte {position - BLOCK:,} claims {size:,} bytes")
+        data = file.read(size)
+        file.read(-size % BLOCK)
+        if kind == b"L":
+            long_name = data.rstrip(b"\0").decode(errors="surrogateescape")
+        elif kind == b"x":
+            long_name = _pax_path(data) or long_name
+        elif kind in b"0\x007":
+            yield Member(long_name or name, position, data)
+            long_name = None
+        elif kind in b"12S":
+            raise ValueError(f"{long_name or name} is a link or a sparse file, which is not read")
+        elif kind != b"g":
+            long_name = None
+        position += padded(size)
+    if len(block) < BLOCK:
+        raise ValueError(f"the tar is cut short at byte {file_size:,}: its end marker is missing")
+    while rest := file.read(1 << 16):
+        if rest.strip(b"\0"):
+            raise ValueError(f"data follows the end marker at byte {position:,}")
+
+
+def _parse(block: bytes, position: int) -> tuple[str, int, bytes]:
+    if len(block) < BLOCK:
+        raise ValueError(f"the tar is cut short inside the header at byte {position:,}")
+    try:
+        name = block[:LONGEST_NAME].rstrip(b"\0")
+        if block[124:135].isdigit() and block == member_header(
+            name, size := int(block[124:135], 8)
+        ):
+            return name.decode(errors="surrogateescape"), size, b"0"
+        info = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
+        if info.size >= 0:
+            return info.name, info.size, info.type
+    except (tarfile.HeaderError, ValueError):
+        pass
+    raise ValueError(f"the tar header at byte {position:,} is damaged")
+
+
+def _pax_path(records: bytes) -> str | None:
+    path = None
+    while records.strip(b"\0"):
+        digits = records.partition(b" ")[0]
+        if not digits.isdigit() or len(digits) > 9 or int(digits) < len(digits) + 3:
+            raise ValueError("a PAX header is damaged")
+        key, _, value = records[len(digits) + 1 : int(digits) - 1].partition(b"=")
+        if key == b"path":
+            path = value.decode(errors="surrogateescape")
+        records = records[int(digits) :]
+    return path
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """A member's key and field, as WebDataset cuts them: at the file name's first dot."""
+    folder, slash, base = name.rpartition("/")
+    stem, _, field = base.partition(".")
+    return folder + slash + stem, field.lower()
