@@ -1,0 +1,23 @@
+"""Raw sources to shards and stores. Each converter is called as `(src, out, **flags)`."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .logs.conversion import mcap2wds
+    from .volumes.conversion import npy2zarr
+    from .voxels.conversion import npy2wds
+
+__all__ = ["mcap2wds", "npy2wds", "npy2zarr"]
+
+_PACKAGES = {"mcap2wds": "logs", "npy2wds": "voxels", "npy2zarr": "volumes"}
+
+if not TYPE_CHECKING:
+    # Converters load on first use, so that the command line starts without NumPy.
+    def __getattr__(name: str) -> object:
+        if name not in _PACKAGES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f".{_PACKAGES[name]}.conversion", __name__), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""Array files of any size, read a box at a time."""

@@ -1,0 +1,166 @@
+"""The command line. It imports a converter only to run it, so that `--help` is quick."""
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Program(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. The same command goes on from the finished tasks.", err=True)
+            sys.exit(130)
+        except Exception as error:
+            errors = sys.modules.get("shardmill.formats.errors")
+            if errors is None or not isinstance(error, errors.ShardmillError):
+                raise
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(2 if isinstance(error, errors.UsageError) else 1)
+
+
+@click.group(
+    cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="shardmill")
+def main() -> None:
+    """Convert raw training data, once, into WebDataset shards and Zarr stores.
+
+    SRC is a file, a folder or a glob, and OUT is a folder. The exit status is 0 when done, 1 for
+    bad data and 2 for bad usage.
+
+    \b
+    Example:
+      convert npy2wds grids.npy out/grids
+      convert validate out/grids
+    """
+
+
+def _converter(function: F) -> F:
+    """Make a command of a converter, with the arguments and flags that all of them take."""
+    command = main.command(function.__name__)(function)
+    command.params += [
+        click.Argument(["src"], nargs=-1, required=True),
+        click.Argument(["out"]),
+        click.Option(
+            ["--workers"],
+            type=int,
+            metavar="N",
+            help="Processes. Default: one a core, for large inputs.",
+        ),
+        click.Option(
+            ["--overwrite"],
+            is_flag=True,
+            help="Replace the dataset in OUT once the new one is whole.",
+        ),
+        click.Option(
+            ["--skip-bad"],
+            is_flag=True,
+            help="Leave out bad sources and list them, instead of stopping.",
+        ),
+        click.Option(["--quiet"], is_flag=True, help="Print only warnings and errors."),
+    ]
+    return function
+
+
+def _run(name: str, src: tuple[str, ...], out: str, **options: Any) -> None:
+    given = {
+        key: value
+        for key, value in options.items()
+        if value is not None and value is not False and value != ()
+    }
+    getattr(sys.modules[__name__.rpartition(".")[0]], name)(src, out, **given)
+
+
+_shard_size = click.option(
+    "--shard-size", metavar="SIZE", help="The most bytes in a tar. Default: 256MB."
+)
+
+
+@_converter
+@click.option(
+    "--bits", type=int, metavar="L", help="Bits for each voxel. Default: the fewest that fit."
+)
+@click.option("--remap", is_flag=True, help="Renumber the ids densely, and keep the table.")
+@click.option("--like", metavar="DATASET", help="Use another dataset's bits and table.")
+@click.option("--compress", is_flag=True, help="Gzip each grid.")
+@click.option(
+    "--field",
+    multiple=True,
+    metavar="NAME=FILE",
+    help="One more value for each grid, from .npy, .jsonl, .json or .txt.",
+)
+@_shard_size
+def npy2wds(**options: Any) -> None:
+    """Voxel grids of ids to shards of bit planes.
+
+    Each source is a .npy or .npz (FILE.npz:/KEY) of shape (N,X,Y,Z) or (X,Y,Z).
+
+    \b
+    Example:
+      convert npy2wds train.npy out/train --remap --field class=labels.npy
+      convert npy2wds val.npy out/val --like out/train
+    """
+    _run("npy2wds", **options)
+
+
+@_converter
+@click.option(
+    "--label",
+    multiple=True,
+    metavar="P",
+    help="The images' labels: a file, a folder or a quoted glob.",
+)
+@click.option("--mask", multiple=True, metavar="P", help="The images' masks.")
+@click.option(
+    "--patch", metavar="SIZE", help="The crop size to choose chunks for, such as 112,112,112."
+)
+def npy2zarr(**options: Any) -> None:
+    """Images and their labels to a store of OME-Zarr volumes.
+
+    \b
+    Example:
+      convert npy2zarr image.npy out/em.zarr --label label.npy --patch 16,128,128
+    """
+    _run("npy2zarr", **options)
+
+
+@_converter
+@click.option("--field", multiple=True, metavar="NAME=TOPIC[:PATH]", help="A field of each step.")
+@click.option("--sync", metavar="TOPIC", help="Make a step of each message of this topic.")
+@_shard_size
+def mcap2wds(**options: Any) -> None:
+    """MCAP robot logs to shards of time-aligned episodes.
+
+    \b
+    Example:
+      convert mcap2wds logs/ out/drive --sync /pose --field accel=/imu:linear_acceleration
+    """
+    _run("mcap2wds", **options)
+
+
+@main.command()
+@click.argument("path")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option("--workers", type=int, metavar="N", help="Threads. Default: one a core.")
+def validate(path: str, as_json: bool, workers: int | None) -> None:
+    """Check every byte of a dataset, and list all damage.
+
+    \b
+    Example:
+      convert validate out/train
+    """
+    from .. import formats
+
+    report = formats.validate(path, workers=workers)
+    click.echo(
+        json.dumps(report.to_json(), indent=2) if as_json else report,
+        err=not (report.ok or as_json),
+    )
+    sys.exit(0 if report.ok else 1)

@@ -1,0 +1,1 @@
+"""`mcap2wds`: robot logs to shards of time-aligned episodes."""

@@ -1,0 +1,37 @@
+"""Every encoding's messages in one plain form.
+
+A message is a dict in schema order. A number is a NumPy scalar of the schema's type, a sequence of
+numbers (bytes too) is an array, and any other sequence is a list. A decoder raises ValueError.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from mcap.records import Schema
+
+Decoder = Callable[[memoryview], Any]
+
+MOST_DEPTH = 32
+_MOST_SCHEMA_BYTES = 1 << 24
+
+
+def open_decoder(encoding: str, schema: Schema | None) -> Decoder:
+    if schema is None:
+        return _open(encoding, "", "", b"")
+    if len(schema.data) > _MOST_SCHEMA_BYTES:
+        raise ValueError(f"its schema {schema.name} has {len(schema.data):,} bytes, over 16 MiB")
+    return _open(encoding, schema.name, schema.encoding, schema.data)
+
+
+@functools.lru_cache(maxsize=256)
+def _open(encoding: str, name: str, language: str, definition: bytes) -> Decoder:
+    try:
+        if (encoding, language) in (("cdr", "ros2msg"), ("cdr", "ros2idl"), ("ros1", "ros1msg")):
+            from .ros import ros_decoder
+
+            return ros_decoder(name, language, definition)
+    except ValueError as error:
+        raise ValueError(f"its {language} schema {name} is not usable: {error}") from None
+    schema = f"a schema in {language!r} ({name})" if language else "no schema"
+    raise ValueError(f"the encoding {encoding!r} with {schema} is not supported")

@@ -1,0 +1,180 @@
+"""A recording, of one file or of a bag's parts, as topics of decoded messages."""
+
+import contextlib
+import functools
+import tempfile
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Self
+
+import numpy as np
+import zstandard
+from mcap.records import Channel, Schema
+
+from ...formats.errors import SourceError, suggest
+from ..sources import Source
+from .bags import bag_parts
+from .chunks import read_chunk
+from .decoders import Decoder, open_decoder
+from .records import UNCHUNKED, McapFile, message_at
+
+_CACHED_BYTES = 1 << 24
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_RECOVER = "Pass --recover to keep every whole message."
+
+
+@dataclass(frozen=True)
+class _Channel:
+    part: int
+    channel: Channel
+    schema: Schema | None
+
+
+class Log:
+    """Every failure is a `SourceError` that names the recording."""
+
+    def __init__(self, source: Source, scratch: Path, recover: bool) -> None:
+        self.source, self.files = source, list[McapFile]()
+        self.warnings: list[str] = []
+        self._chunks: OrderedDict[tuple[int, int], memoryview] = OrderedDict()
+        self._cached = 0
+        self._topics: dict[str, Topic] = {}
+        with contextlib.ExitStack() as opened:
+            self._parts = bag_parts(source)
+            for number, path in enumerate(self._parts):
+                try:
+                    self.files.append(McapFile(_open(path, scratch, opened), recover))
+                except (ValueError, OSError, zstandard.ZstdError) as error:
+                    raise self._damage(number, error) from None
+            self._opened = opened.pop_all()
+        self.channels: dict[str, list[_Channel]] = {}
+        for number, file in enumerate(self.files):
+            for channel in file.channels.values():
+                entry = _Channel(number, channel, file.schemas.get(channel.schema_id))
+                self.channels.setdefault(channel.topic, []).append(entry)
+            if file.losses:
+                kept = sum(len(file.places(channel)) for channel in file.channels)
+                self.warnings.append(
+                    f"{self._parts[number]}: {file.losses[0]}; recovered {kept:,} messages."
+                )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._opened.close()
+        self._chunks.clear()
+
+    def topic(self, name: str) -> "Topic":
+        if name not in self._topics:
+            if name not in self.channels:
+                known = [*self.channels, *(a.name for file in self.files for a in file.attachments)]
+                raise self.source.error(f"there is no topic {name}. {suggest(name, known)}")
+            self._topics[name] = Topic(self, name, self.channels[name])
+        return self._topics[name]
+
+    def message(
+        self, channel: _Channel, log_time: int, chunk: int, offset: int
+    ) -> tuple[int, memoryview]:
+        """The publish time and payload of the message at a place."""
+        try:
+            if chunk == UNCHUNKED:
+                data, offset = memoryview(self.files[channel.part].unchunked_record(offset)), 0
+            else:
+                data = self._chunk(channel.part, chunk)
+            return message_at(data, offset, channel.channel.id, log_time)
+        except ValueError as error:
+            raise self._damage(channel.part, error) from None
+
+    def _chunk(self, part: int, number: int) -> memoryview:
+        if (key := (part, number)) in self._chunks:
+            self._chunks.move_to_end(key)
+            return self._chunks[key]
+        # In a file written topic after topic, each topic is in a chunk of its own.
+        while self._cached > _CACHED_BYTES and len(self._chunks) > len(self._topics):
+            self._cached -= len(self._chunks.popitem(last=False)[1])
+        file = self.files[part]
+        data = self._chunks[key] = read_chunk(file.descriptor, file.chunks[number])
+        self._cached += len(data)
+        return data
+
+    def _damage(self, part: int, error: Exception) -> SourceError:
+        inside = f"in {self._parts[part].name}, " if len(self._parts) > 1 else ""
+        if isinstance(error, OSError):
+            return self.source.error(f"{inside}cannot be read: {error.strerror}.")
+        remedy = "Check that it is the recording." if "not an MCAP" in str(error) else _RECOVER
+        return self.source.error(f"{inside}{error}. {remedy}")
+
+
+class Topic:
+    """The messages of all of a topic's channels, numbered in the order of the file."""
+
+    def __init__(self, log: Log, name: str, channels: list[_Channel]) -> None:
+        self.name, self._log, self._channels = name, log, channels
+        self.schema_name = next((c.schema.name for c in channels if c.schema), "")
+        places = [log.files[c.part].places(c.channel.id) for c in channels]
+        owners = np.repeat(np.arange(len(channels)), [len(rows) for rows in places])
+        rows = np.column_stack([np.concatenate(places), owners])
+        parts = np.array([channel.part for channel in channels])[owners]
+        self._rows = (
+            rows[np.lexsort((rows[:, 2], rows[:, 1], parts))] if len(channels) > 1 else rows
+        )
+        self._decoders: dict[int, Decoder] = {}
+        self.message = functools.lru_cache(maxsize=2)(self._decode)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @property
+    def log_times(self) -> np.ndarray:
+        return self._rows[:, 0]
+
+    @property
+    def chunk_numbers(self) -> np.ndarray:
+        """A number for each message that rises from one chunk of the recording to the next."""
+        parts = np.array([channel.part for channel in self._channels])[self._rows[:, 3]]
+        found: np.ndarray = (parts << 40) + self._rows[:, 1]
+        return found
+
+    def raw(self, start: int, stop: int) -> Iterator[tuple[int, memoryview]]:
+        """The publish time and payload of these messages."""
+        for log_time, chunk, offset, owner in self._rows[start:stop].tolist():
+            yield self._log.message(self._channels[owner], log_time, chunk, offset)
+
+    def error(self, number: int, cause: object) -> SourceError:
+        return self._log.source.error(f"message {number} of {self.name}: {cause}")
+
+    def decoder(self, number: int) -> Decoder:
+        if (owner := int(self._rows[number, 3])) not in self._decoders:
+            entry = self._channels[owner]
+            try:
+                self._decoders[owner] = open_decoder(entry.channel.message_encoding, entry.schema)
+            except ValueError as error:
+                raise self._log.source.error(
+                    f"{self.name} cannot be decoded: {error}. Choose other topics with --field."
+                ) from None
+        return self._decoders[owner]
+
+    def _decode(self, number: int) -> Any:
+        ((_, payload),) = self.raw(number, number + 1)
+        try:
+            return self.decoder(number)(payload)
+        except ValueError as error:
+            raise self.error(
+                number, f"it does not fit its schema {self.schema_name}: {error}."
+            ) from None
+
+
+def _open(path: Path, scratch: Path, opened: contextlib.ExitStack) -> IO[bytes]:
+    file = opened.enter_context(path.open("rb"))
+    if file.read(4) != _ZSTD_MAGIC:
+        return file
+    file.seek(0)
+    plain = opened.enter_context(tempfile.TemporaryFile(dir=scratch))  # noqa: SIM115
+    with zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True) as reader:
+        while block := reader.read(1 << 20):
+            plain.write(block)
+    plain.flush()
+    return plain

@@ -1,0 +1,115 @@
+"""How one TOPIC:PATH becomes values: settled once for the dataset, then used on every log."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .clocks import Stream, Streams
+from .paths import Path, select
+from .vectors import VectorLayout
+
+
+class Track(NamedTuple):
+    """A reading's values in one log, in the order of their `times`."""
+
+    stream: Stream
+    value: Callable[[int], Any]
+    places: np.ndarray | None = None
+    """Which of the reading's columns the values are, if not all."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    topic: str
+    path: Path
+
+    kind = "text"
+    """"number" (of one shape), "array" (of any), "image" or "text"."""
+    extension = "txt"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return ()
+
+    def tracks(self, streams: Streams) -> list[Track]:
+        return [self._track(streams.get(self.topic), self.convert)]
+
+    def convert(self, value: Any) -> Any:
+        """What is stored for the selected part of a message. Raises ValueError."""
+        if not isinstance(value, str):
+            raise ValueError(f"it has {value!r:.40} where the first message has text.")
+        return value
+
+    def _track(self, stream: Stream, convert: Callable[[Any], Any]) -> Track:
+        def value(number: int) -> Any:
+            message = stream.message(number)
+            try:
+                return convert(select(message, self.path))
+            except ValueError as error:
+                raise stream.error(number, str(error).rstrip(".") + ".") from None
+
+        return Track(stream, value)
+
+
+@dataclass(frozen=True)
+class Numbers(Reading):
+    layout: VectorLayout
+
+    kind = "number"
+    extension = "npy"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.layout.columns
+
+    def convert(self, value: Any) -> Any:
+        return self.layout.extract(value)
+
+
+@dataclass(frozen=True)
+class Field:
+    """One reading, or several joined into a vector."""
+
+    name: str
+    origin: str
+    readings: tuple[Reading, ...] = field(repr=False)
+    align: str = "latest"
+
+    @property
+    def kind(self) -> str:
+        return self.readings[0].kind
+
+    @property
+    def layouts(self) -> list[VectorLayout]:
+        return [reading.layout for reading in self.readings if isinstance(reading, Numbers)]
+
+    @property
+    def dtype(self) -> str:
+        """Of a number field."""
+        dtype = np.result_type(*(layout.dtype for layout in self.layouts))
+        return "float64" if self.align == "linear" and dtype.kind != "f" else dtype.name
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of a number field."""
+        if len(self.readings) == 1:
+            return self.layouts[0].shape
+        return (sum(int(np.prod(layout.shape)) for layout in self.layouts),)
+
+    @property
+    def columns(self) -> list[str]:
+        if len(self.readings) == 1:
+            return [*self.readings[0].columns]
+        names = []
+        for reading, layout in zip(self.readings, self.layouts, strict=True):
+            size, last = (
+                int(np.prod(layout.shape)),
+                ".".join(s for s in reading.path if isinstance(s, str)),
+            )
+            inner = layout.columns or (
+                [f"{last}[{n}]" for n in range(size)] if layout.shape else [last]
+            )
+            names += [f"{reading.topic}:{name}".rstrip(":") for name in inner]
+        return names

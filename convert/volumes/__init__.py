@@ -1,0 +1,1 @@
+"""`npy2zarr`: images and their labels to a store of OME-Zarr volumes."""

@@ -1,0 +1,1 @@
+"""`npy2wds`: voxel grids to shards of bit planes."""

@@ -1,0 +1,275 @@
+"""The plan of `npy2wds`: count the ids, choose their codes, and write a shard a task."""
+
+import json
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Unpack
+
+import numpy as np
+
+from ...formats.bits import MOST_BITS, bits_needed, pack_planes
+from ...formats.checksums import hex_checksum
+from ...formats.errors import FileError, ShardmillError, UsageError, whole_number
+from ...formats.folder import Folder, Location
+from ...formats.manifest import INDEX_FOLDER, load_manifest, new_manifest
+from ...formats.shard_series import (
+    DEFAULT_SHARD_SIZE,
+    Series,
+    SeriesWriter,
+    join_series,
+    parse_shard_size,
+    stored_size,
+)
+from ...formats.units import counted, format_shape
+from ...formats.voxels import PLANES, Codebook
+from ..arrays.counting import Counts, merge_counts
+from ..arrays.opening import NUMPY_SUFFIXES
+from ..options import Assignments, assignments, check_field_names
+from ..runner import Output, Run, RunFlags, Summary, convert
+from ..sources import Locations, Source, find_sources, natural_key, unique_names
+from ..tasks import Task
+from .attached import Attached, open_attached
+from .grids import Census, Grids, open_grids, take_census
+
+_SCAN_BYTES = 1 << 26
+_COMPRESSION = 4  # Compressed tasks take this many times more grids, to fill their shards.
+
+
+def npy2wds(
+    src: Locations,
+    out: Location,
+    *,
+    bits: int | None = None,
+    remap: bool = False,
+    like: Location | None = None,
+    compress: bool = False,
+    field: Assignments = None,
+    shard_size: int | str = DEFAULT_SHARD_SIZE,
+    **flags: Unpack[RunFlags],
+) -> Summary:
+    """Convert grids of ids, `(N,X,Y,Z)` or `(X,Y,Z)`, into shards of bit planes.
+
+    Args:
+        bits: Bits for each voxel. By default, the fewest that fit.
+        remap: Renumber the ids densely, and keep the table.
+        like: A dataset whose bits and table to use, such as the training set.
+        compress: Gzip each grid.
+        field: `{"class": "labels.npy"}`: files with one more value for each grid.
+    """
+    if bits is not None:
+        bits = whole_number("bits", bits, 1, MOST_BITS)
+    book = None if like is None else Codebook.from_manifest(load_manifest(Folder(like), "voxels"))
+    if book and (bits not in (None, book.bit_length) or (remap and not book.remapped)):
+        raise UsageError(
+            f"--like takes the bits and the table from {like}. Leave out --bits and --remap."
+        )
+    files = assignments("--field", field, "NAME=FILE")
+    check_field_names(files, ("voxels", PLANES))
+    fields = {name: _one_source(name, file) for name, file in files.items()}
+    if upper := [name for name in fields if name != name.lower()]:
+        raise UsageError(f"The field name {upper[0]!r} must be lower-case.")
+    beside = {(os.path.realpath(source.path), source.key) for source in fields.values()}
+    sources = [
+        source
+        for source in find_sources(src, NUMPY_SUFFIXES)
+        if (os.path.realpath(source.path), source.key) not in beside
+    ]
+    job = _Job(sources, bits, remap, book, compress, fields, parse_shard_size(shard_size))
+    return convert(job.convert, sources, out, flags)
+
+
+def _one_source(name: str, file: Location) -> Source:
+    found = find_sources(file, ("",))
+    if len(found) > 1:
+        raise UsageError(
+            f"--field {name} takes one file with a value for every grid, not {len(found)}."
+        )
+    return found[0]
+
+
+class _Piece(NamedTuple):
+    stem: str
+    grids: Grids
+    attached: list[Attached]
+
+
+@dataclass
+class _Job:
+    sources: list[Source]
+    bits: int | None
+    remap: bool
+    like: Codebook | None
+    compress: bool
+    fields: dict[str, Source]
+    shard_size: int
+
+    def convert(self, run: Run, sources: list[Source]) -> Output:
+        files = self._open(run, sources)
+        total = sum(grids.count for grids in files)
+        attached = self._attach(run, sources, files)
+        book, (ids, counts) = self._count(run, files)
+        stems = unique_names(source.stem for source in sources)
+        whole = [_Piece(*piece) for piece in zip(stems, files, attached, strict=True)]
+        written = run.write(self._plan(whole, book))
+
+        options = {
+            "bits": self.bits,
+            "remap": self.remap,
+            "like": self.like is not None,
+            "compress": self.compress,
+            "field": {name: source.name for name, source in self.fields.items()},
+            "shard_size": self.shard_size,
+        }
+        manifest = new_manifest("voxels", "npy2wds", options)
+        shape = next(grids.shape for grids in files if grids.count)
+        histogram = dict(zip(map(str, ids.tolist()), counts.tolist(), strict=True))
+        manifest["voxels"] = {"shape": shape, **book.to_json(), "histogram": histogram}
+        headline = f"{counted(total, 'grid')} of {format_shape(shape)}"
+        output = Output(manifest, join_series(manifest, written), total, headline)
+        origins = [
+            {"name": p.grids.file.source.name, "key": p.stem, "grids": p.grids.count} for p in whole
+        ]
+        data = json.dumps(origins).encode()
+        run.attach(output, f"{INDEX_FOLDER}/sources-{hex_checksum(data)[:10]}", data)
+        run.notes.append(
+            f"{counted(len(ids), 'id')}, up to {ids[-1]}, "
+            f"{'remapped to' if book.remapped else 'in'} {counted(book.bit_length, 'bit')}."
+        )
+        if not (book.remapped or self.like) and bits_needed(len(ids) - 1) < bits_needed(
+            int(ids[-1])
+        ):
+            run.notes.append(f"With --remap they would fit in {bits_needed(len(ids) - 1)}.")
+        return output
+
+    def _open(self, run: Run, sources: list[Source]) -> list[Grids]:
+        files: list[Grids] = run.scan([Task(open_grids, (s, run.scratch), 0) for s in sources])
+        filled = [grids for grids in files if grids.count]
+        if not filled:
+            raise ShardmillError("The sources hold no grid, so there is nothing to convert.")
+        for grids in filled:
+            if grids.shape != filled[0].shape:
+                raise grids.file.source.error(
+                    f"its grids are {format_shape(grids.shape)}, but those of "
+                    f"{filled[0].file.source.name} "
+                    f"are {format_shape(filled[0].shape)}. Make one dataset for each shape."
+                )
+        return files
+
+    def _attach(self, run: Run, sources: list[Source], files: list[Grids]) -> list[list[Attached]]:
+        """Each source's share of each field."""
+        if not self.fields:
+            return [[] for _ in files]
+        # A source that is skipped still has its values in the fields' files.
+        counts = {source: grids.count for source, grids in zip(sources, files, strict=True)}
+        for source in self.sources:
+            if source not in counts:
+                try:
+                    counts[source] = open_grids(source, run.scratch).count
+                except FileError as error:
+                    raise ShardmillError(
+                        f"{error} It cannot be skipped, since which --field values are its "
+                        "is unknown."
+                    ) from None
+        firsts = np.cumsum([0, *(counts[source] for source in self.sources)]).tolist()
+        fields = [open_attached(name, file, run.scratch) for name, file in self.fields.items()]
+        for file, field in zip(self.fields.values(), fields, strict=True):
+            if field.count != firsts[-1]:
+                raise FileError(
+                    file,
+                    f"it has {counted(field.count, 'value')} for {counted(firsts[-1], 'grid')}. "
+                    "Give exactly one for each grid, in order.",
+                )
+        if (paths := [s.path for s in self.sources]) != sorted(paths, key=natural_key):
+            run.warnings.append(
+                "--field values go to the sources in the order given, which is not natural order "
+                "(a shell's * puts 10 before 2). For natural order, give the folder or "
+                "quote the glob."
+            )
+        kept = set(sources)
+        return [
+            [field.part(first, counts[source]) for field in fields]
+            for source, first in zip(self.sources, firsts, strict=False)
+            if source in kept
+        ]
+
+    def _count(self, run: Run, files: list[Grids]) -> tuple[Codebook, Counts]:
+        parts = [part for grids in files for part in grids.parts(_SCAN_BYTES)]
+        known = self.like.ids if self.like and self.like.remapped else None
+        tasks = [Task(take_census, (part, known), part.nbytes) for part in parts]
+        censuses: list[Census] = run.scan(tasks, "scanning")
+        ids, counts = merge_counts(census.counts for census in censuses)
+        if self.like and self.like.remapped:
+            return self.like, (ids, counts)
+        if self.remap:
+            needed = bits_needed(len(ids) - 1)
+            if self.bits and self.bits < needed:
+                raise ShardmillError(
+                    f"The sources hold {len(ids):,} distinct ids, which need {needed} bits, "
+                    f"but --bits is {self.bits}. Use --bits {needed}."
+                )
+            return Codebook(self.bits or needed, ids, True), (ids, counts)
+        part, census = max(zip(parts, censuses, strict=True), key=lambda pair: pair[1].largest)
+        needed = bits_needed(census.largest)
+        bits = self.like.bit_length if self.like else self.bits or min(needed, MOST_BITS)
+        if needed > bits:
+            if self.like:
+                limit = f"the --like dataset has {bits}. Convert both with --bits {needed}"
+            elif needed > MOST_BITS:
+                limit = f"the most is {MOST_BITS}. Use --remap"
+            else:
+                limit = f"--bits is {bits}. Use --bits {needed}, or --remap"
+            raise part.file.source.error(
+                f"sample {census.sample_of_largest} holds id {census.largest}, "
+                f"which needs {needed} bits, but {limit}."
+            )
+        return Codebook(bits, np.union1d(ids, self.like.ids) if self.like else ids, False), (
+            ids,
+            counts,
+        )
+
+    def _plan(self, whole: list[_Piece], book: Codebook) -> list[Task]:
+        some = next(piece for piece in whole if piece.grids.count)
+        sizes = [128 + book.bit_length * -(-math.prod(some.grids.shape) // 8)]
+        sizes += [
+            f.array.nbytes // f.array.shape[0] + 128 if f.array else 512 for f in some.attached
+        ]
+        per_task = max((self.shard_size - 1024) // stored_size(sizes), 1)
+        per_task *= _COMPRESSION if self.compress else 1
+        groups: list[list[_Piece]] = []
+        room = 0
+        for stem, grids, attached in whole:
+            first = 0
+            while first < grids.count:
+                if not room:
+                    groups.append([])
+                    room = per_task
+                part = grids.part(first, room)
+                groups[-1].append(_Piece(stem, part, [f.part(first, part.count) for f in attached]))
+                first, room = first + part.count, room - part.count
+        member = f"{PLANES}.npy.gz" if self.compress else f"{PLANES}.npy"
+        return [
+            Task(_write, (group, book, member, self.shard_size), sum(p.grids.nbytes for p in group))
+            for group in groups
+        ]
+
+
+def _write(
+    folder: Path, pieces: list[_Piece], book: Codebook, member: str, shard_size: int
+) -> Series:
+    with SeriesWriter(folder, shard_size) as writer:
+        for stem, grids, attached in pieces:
+            for first, ids in grids.blocks():
+                columns = {member: pack_planes(book.encode(ids), book.bit_length)}
+                columns |= {
+                    f.member: f.part(first - grids.first, len(ids)).read() for f in attached
+                }
+                for number, values in enumerate(zip(*columns.values(), strict=True), first):
+                    try:
+                        writer.write(
+                            f"{stem}_{number:06d}", dict(zip(columns, values, strict=True))
+                        )
+                    except ValueError as error:
+                        raise grids.file.source.error(f"sample {number}: {error}.") from None
+        return writer.finish()
