@@ -1,0 +1,19 @@
+"""Shards and stores to training batches."""
+
+from .dataset import Dataset
+from .episodes import EpisodeDataset
+from .loader import Loader
+from .mixed import MixedDataset
+from .shards import ShardDataset
+from .volumes import VolumeDataset
+from .voxels import VoxelDataset
+
+__all__ = [
+    "Dataset",
+    "EpisodeDataset",
+    "Loader",
+    "MixedDataset",
+    "ShardDataset",
+    "VolumeDataset",
+    "VoxelDataset",
+]

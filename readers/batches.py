@@ -1,0 +1,56 @@
+"""Batches and samples: dicts of arrays or tensors, of lists, and of more such dicts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..formats.bits import is_tensor
+from ..formats.errors import ShardmillError, listing
+
+Batch = dict[str, Any]
+Sample = dict[str, Any]
+
+
+def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
+    """The same tree, with `function` applied to each array and tensor."""
+    if isinstance(tree, np.ndarray) or is_tensor(tree):
+        return function(tree)
+    if isinstance(tree, dict):
+        return {key: map_arrays(function, value) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [map_arrays(function, item) for item in tree]
+    return tree
+
+
+def unbatch(batch: Mapping[str, Any], count: int) -> list[Sample]:
+    columns = {k: unbatch(v, count) if isinstance(v, Mapping) else v for k, v in batch.items()}
+    return [{name: column[row] for name, column in columns.items()} for row in range(count)]
+
+
+def collate_samples(samples: Sequence[Mapping[str, Any]]) -> Batch:
+    """Stack each field whose values agree in shape, and leave the others as lists."""
+    for sample in samples:
+        if sample.keys() != samples[0].keys():
+            raise ShardmillError(
+                f"One sample of a batch has the fields {listing(samples[0])}, and another "
+                f"{listing(sample)}. Make the transform give the same fields, or pass collate=."
+            )
+    return {name: _collate([s[name] for s in samples]) for name in samples[0] if name != "__key__"}
+
+
+def _collate(values: list[Any]) -> Any:
+    first = values[0]
+    if all(isinstance(value, Mapping) and value.keys() == first.keys() for value in values):
+        return collate_samples(values)
+    if all(map(is_tensor, values)) and len({(v.shape, v.dtype) for v in values}) == 1:
+        import torch
+
+        return torch.stack([value.as_subclass(torch.Tensor) for value in values])
+    if any(isinstance(value, str | bytes | Mapping) or is_tensor(value) for value in values):
+        return values
+    try:
+        stacked = np.array(values)
+    except ValueError:
+        return values
+    return stacked if stacked.dtype.kind in "biufcV" else values

@@ -1,0 +1,93 @@
+"""`ShardDataset`, and what all datasets of shards share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..formats import images
+from ..formats.folder import Folder, Location
+from ..formats.manifest import load_manifest
+from ..formats.members import codec_of, field_names
+from ..formats.shard_reader import ShardReader
+from .batches import Batch, Sample, unbatch
+from .dataset import Dataset
+from .draws import Draws
+
+_LARGE_SAMPLE = 1 << 16
+
+
+class ShardBacked(Dataset):
+    """A dataset whose fields are members of shards."""
+
+    _members: dict[str, str]
+
+    def __init__(self, path: Location, verify: bool, *kinds: str) -> None:
+        folder = Folder(path)
+        self._reader = ShardReader(folder, load_manifest(folder, *kinds), verify)
+        self._members = field_names(self._reader.fields)
+
+    def __len__(self) -> int:
+        return len(self._reader)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self):,} samples in {self._reader.folder.root}>"
+
+    def fetch(self, indexes: np.ndarray, draws: Draws) -> Batch:
+        found = self._reader.read_batch(indexes, self._needed())
+        return {name: found[self._members[name]] for name in self._fields}
+
+    def to_webdataset(self, *, shuffle: int = 0, seed: int = 0) -> Any:
+        """A stock `webdataset` pipeline of the same samples, split by rank and worker.
+
+        `shuffle` is the size of its buffer; with one, the shards are shuffled too.
+        """
+        from .stock_pipeline import stock_pipeline
+
+        return stock_pipeline(self, shuffle, seed)
+
+    def _needed(self) -> list[str]:
+        return [self._members[name] for name in self._fields if name in self._members]
+
+    def _within(self, stored: int) -> np.ndarray:
+        """The numbers of our samples that one stored sample holds."""
+        return np.array([stored])
+
+    def _choose_fields(self, available: Iterable[str], wanted: Iterable[str] | None) -> None:
+        super()._choose_fields(available, wanted)
+        shard = self._reader.manifest["shardlist"][0]
+        decodes = any(codec_of(member) in (*images.FORMATS, "npy.gz") for member in self._needed())
+        self._parallel = decodes or shard["filesize"] > _LARGE_SAMPLE * shard["nsamples"]
+
+    def _keys(self, indexes: np.ndarray, epoch: int = 0) -> list[str]:
+        return self._reader.keys(indexes)
+
+    def _fingerprint(self) -> str:
+        return f"{self._reader.manifest['kind']}-{self._reader.fingerprint()}"
+
+    def _blocks(self) -> np.ndarray:
+        return self._reader.starts
+
+    def _hold(self, indexes: np.ndarray, draws: Draws) -> object:
+        return self._reader.hold(indexes, self._needed())
+
+
+class ShardDataset(ShardBacked):
+    """Any shard dataset: each field decoded, under its name less the extension, and `__key__`.
+
+    Args:
+        fields: The only fields to read.
+        verify: Check what is read against its checksum.
+    """
+
+    def __init__(
+        self, path: Location, *, fields: Iterable[str] | None = None, verify: bool = True
+    ) -> None:
+        super().__init__(path, verify)
+        self._choose_fields(self._members, fields)
+
+    def _samples(self, indexes: np.ndarray, draws: Draws) -> list[Sample]:
+        # Not by way of a batch, which would turn JSON's lists and numbers into arrays.
+        found = self._reader.read_values(indexes, self._needed())
+        columns = {name: found[self._members[name]] for name in self._fields}
+        return unbatch({"__key__": self._keys(indexes), **columns}, len(indexes))

@@ -1,0 +1,84 @@
+"""A shard dataset as a pipeline of the `webdataset` library."""
+
+import copy
+import functools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import webdataset
+
+from ..formats.checksums import Bytes
+from ..formats.errors import DamageError, whole_number
+from ..formats.shard_reader import ShardReader
+from .batches import Sample
+from .draws import Draws
+
+if TYPE_CHECKING:
+    from .shards import ShardBacked
+
+
+def stock_pipeline(dataset: "ShardBacked", shuffle: int, seed: int) -> Any:
+    shuffle, reader = whole_number("shuffle", shuffle), dataset._reader
+    sizes = {reader.folder.path(s["url"]): s["filesize"] for s in reader.manifest["shardlist"]}
+    shards = list(sizes)
+    stages = [webdataset.SimpleShardList(shards)]
+    if shuffle:
+        stages.append(webdataset.detshuffle(len(shards), len(shards), seed=seed))
+    stages += [webdataset.split_by_node, webdataset.split_by_worker]
+    stages.append(functools.partial(_open_shards, sizes))
+    if shuffle:
+        stages.append(webdataset.detshuffle(shuffle, shuffle, seed=seed))
+    return webdataset.DataPipeline(*stages, _Decoder(dataset, shards))
+
+
+def _open_shards(
+    sizes: dict[str, int], shards: Iterable[dict[str, str]]
+) -> Iterator[dict[str, Any]]:
+    """Stock reading, but a path is never taken for a URL or a command, and files are closed."""
+    for shard in shards:
+        # webdataset would take a tar that is cut short for a shorter one.
+        if not os.path.isfile(path := shard["url"]) or os.path.getsize(path) != sizes[path]:
+            raise DamageError(path, "the file is missing, or has the wrong size")
+        with open(path, "rb") as stream:
+            files = webdataset.tariterators.tar_file_expander([{**shard, "stream": stream}])
+            for number, sample in enumerate(webdataset.tariterators.group_by_keys(files)):
+                yield sample | {"__number__": number}
+
+
+class _Streamed(ShardReader):
+    """Serves the sample that the pipeline has just read, and any other from the disk."""
+
+    current: tuple[int, dict[str, Any]] = (-1, {})
+
+    def __init__(self, source: ShardReader) -> None:
+        super().__init__(source.folder, source.manifest, source.verify)
+        self._large = {}
+
+    def _read_unverified(
+        self, indexes: np.ndarray, shards: np.ndarray, rows: np.ndarray, members: Sequence[str]
+    ) -> dict[str, list[Bytes]]:
+        index, sample = self.current
+        if indexes.tolist() == [index] and all(member in sample for member in members):
+            return {member: [sample[member]] for member in members}
+        return super()._read_unverified(indexes, shards, rows, members)
+
+
+class _Decoder:
+    """A stage that decodes and verifies samples just as the dataset does."""
+
+    def __init__(self, dataset: "ShardBacked", shards: list[str]) -> None:
+        self._dataset = dataset
+        self._firsts = dict(zip(shards, dataset._reader.starts.tolist(), strict=False))
+
+    def __call__(self, samples: Iterable[dict[str, Any]]) -> Iterator[Sample]:
+        dataset = copy.copy(self._dataset)
+        dataset._reader = reader = _Streamed(dataset._reader)
+        for sample in samples:
+            stored = self._firsts[sample["__url__"]] + sample["__number__"]
+            reader.current = stored, sample
+            if len(indexes := dataset._within(stored)):
+                found = dataset._samples(indexes, Draws.fresh(len(indexes)))
+                for decoded, key in zip(found, dataset._keys(indexes), strict=True):
+                    yield {"__key__": key} | decoded

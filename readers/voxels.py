@@ -1,0 +1,133 @@
+"""`VoxelDataset`: grids of ids, stored as bit planes."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..formats.bits import expand_planes, floats_to_ids, is_tensor, sign_table, unpack_planes
+from ..formats.errors import ShardmillError, UsageError, one_of
+from ..formats.folder import Location
+from ..formats.memory import recycled_array
+from ..formats.voxels import PLANES, Codebook
+from .backend import Constant, cast, float_name, move_axis, numpy_dtype
+from .batches import Batch
+from .shards import ShardBacked
+
+_MOST_SCORES = 1 << 24
+
+
+class VoxelDataset(ShardBacked):
+    """What `npy2wds` wrote. A sample has `voxels`, and each field that was attached.
+
+    Args:
+        output: "bits" gives `(L,X,Y,Z)` of -1 and +1, in `dtype`. "ids" gives the source's ids,
+            `(X,Y,Z)` of int64, and "codes" their dense numbers under `--remap`. "packed" gives
+            the stored uint8 planes.
+        dtype: float32, float16 or bfloat16.
+        channels_last: Give bits as `(X,Y,Z,L)`.
+        fields: The only fields to read.
+        verify: Check what is read against its checksum.
+    """
+
+    def __init__(
+        self,
+        path: Location,
+        output: str = "bits",
+        *,
+        dtype: object = "float32",
+        channels_last: bool = False,
+        fields: Iterable[str] | None = None,
+        verify: bool = True,
+    ) -> None:
+        super().__init__(path, verify, "voxels")
+        self._output = one_of("output", output, ("bits", "ids", "codes", "packed"))
+        self._dtype, self._channels_last = float_name(dtype), channels_last
+        self._members = {"voxels" if n == PLANES else n: m for n, m in self._members.items()}
+        self._choose_fields(self._members, fields)
+        self._parallel = self._parallel or output != "packed"
+        manifest = self._reader.manifest
+        book = Codebook.from_manifest(manifest)
+        self.bit_length: int = book.bit_length
+        self.shape: tuple[int, ...] = tuple(manifest["voxels"]["shape"])
+        self.histogram: dict[int, int] = {
+            int(i): n for i, n in manifest["voxels"]["histogram"].items()
+        }
+        self._signs = Constant(sign_table(numpy_dtype(self._dtype)))
+        self._remapped, self._codes = book.remapped, Constant(book.codes)
+        self._ids = Constant(book.ids if book.ids.max() >= 1 << 63 else book.ids.astype(np.int64))
+
+    def finish(self, batch: Batch) -> Batch:
+        if self._output == "packed" or "voxels" not in batch:
+            return batch
+        if self._output == "bits":
+            bits = self._expand(batch["voxels"])
+            return batch | {"voxels": move_axis(bits, 1, -1) if self._channels_last else bits}
+        codes = self._unpack(batch["voxels"])
+        renumber = self._output == "ids" and self._remapped
+        return batch | {"voxels": self._id_table(codes)[codes] if renumber else codes}
+
+    def to_ids(self, x: Any, invalid: str | int = "nearest") -> Any:
+        """A model's output, laid out as `voxels` is, as the source's ids: an array or a tensor.
+
+        A value above 0 is a set bit. Where the bits spell no id that the dataset holds, `invalid`
+        decides: "nearest" takes the id whose -1 and +1 are nearest to the values (the lowest code
+        on a tie), "raise" raises, and a number is put there.
+        """
+        if not isinstance(invalid, int | np.integer):
+            one_of("invalid", invalid, ("nearest", "raise"))
+        x = x.detach() if is_tensor(x) else np.asarray(x)
+        if self._channels_last and x.ndim in (4, 5):
+            x = move_axis(x, -1, -4)
+        codes, known = floats_to_ids(x, self.bit_length), self._codes.beside(x)
+        if is_tensor(x):
+            import torch
+
+            places = torch.searchsorted(known, codes).clamp(max=len(known) - 1)
+        else:
+            places = np.searchsorted(known, codes).clip(max=len(known) - 1)
+        unknown = known[places] != codes
+        if invalid == "raise" and unknown.any():
+            raise ShardmillError(
+                f"{int(unknown.sum())} voxels spell no id of the dataset, such as the code "
+                f'{int(codes[unknown][0])}. Pass invalid="nearest", or an id to put there.'
+            )
+        if invalid == "nearest" and unknown.any():
+            places[unknown] = self._nearest(
+                cast(move_axis(x, -4, -1)[unknown], "float32"), places[unknown]
+            )
+        ids = self._id_table(x)[places]
+        if not isinstance(invalid, str):
+            ids[unknown] = invalid
+        return ids
+
+    def _nearest(self, values: Any, out: Any) -> Any:
+        bits = self._codes.values >> np.arange(self.bit_length)[:, None] & 1
+        signs = Constant((bits * 2 - 1).astype(np.float32)).beside(values)
+        for start in range(0, len(values), step := max(_MOST_SCORES // bits.shape[1], 1)):
+            out[start : start + step] = (values[start : start + step] @ signs).argmax(1)
+        return out
+
+    def _id_table(self, beside: Any) -> Any:
+        if is_tensor(beside) and self._ids.values.dtype == np.uint64:
+            raise UsageError(
+                f'The id {self._ids.values.max()} does not fit torch\'s int64. Use output="codes".'
+            )
+        return self._ids.beside(beside)
+
+    def _expand(self, planes: Any) -> Any:
+        if isinstance(planes, np.ndarray):
+            return expand_planes(planes, self.shape, numpy_dtype(self._dtype))
+        signs = self._signs.beside(planes).index_select(0, planes.reshape(-1).int())
+        return self._as_grids(signs.view(*planes.shape[:2], -1)).contiguous()
+
+    def _unpack(self, planes: Any) -> Any:
+        if isinstance(planes, np.ndarray):
+            codes = recycled_array((len(planes), *self.shape), np.int64)
+            codes[...] = unpack_planes(planes, self.shape)
+            return codes
+        return floats_to_ids(self._expand(planes), self.bit_length)
+
+    def _as_grids(self, flat: Any) -> Any:
+        return flat[..., : math.prod(self.shape)].reshape(*flat.shape[:-1], *self.shape)
