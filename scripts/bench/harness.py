@@ -1,0 +1,101 @@
+"""Timing contenders in turn, in one run, and printing their ratios."""
+
+import contextlib
+import os
+import statistics
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+# Peers must not call home, or start threads beyond the one core.
+os.environ |= {
+    "AWS_ACCESS_KEY_ID": "none",
+    "AWS_SECRET_ACCESS_KEY": "none",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "LITDATA_DISABLE_VERSION_CHECK": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+warnings.simplefilter("ignore")
+
+SCRIPTS = Path(__file__).resolve().parent.parent
+PUBLIC = SCRIPTS.parent.parent / "shared" / "data" / "public"
+sys.path.append(str(SCRIPTS))
+
+_CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+
+def public(name):
+    if not (PUBLIC / name).exists():
+        print(f"Skipped: this benchmark needs ../shared/data/public/{name}.")
+        sys.exit(0)
+    return PUBLIC / name
+
+
+def use_cores(count):
+    """Confine every thread of this process, and its future children."""
+    if not _CORES:
+        print("This system cannot pin processes, so contenders may use every core.")
+        return
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), _CORES[:count])
+
+
+@contextlib.contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory(prefix="shardmill-bench-") as folder:
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def silenced():
+    """Hide what a peer, or its child processes, prints while it prepares its data."""
+    sys.stdout.flush()
+    kept = os.dup(1), os.dup(2)
+    with open(os.devnull, "w") as null:
+        os.dup2(null.fileno(), 1)
+        os.dup2(null.fileno(), 2)
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+            for target, descriptor in enumerate(kept, 1):
+                os.dup2(descriptor, target)
+                os.close(descriptor)
+
+
+def race(title, unit, contenders, rounds=5, before=None):
+    """Each contender does some work and gives how many units it was. The first one is ours."""
+    rates = {name: [] for name in contenders}
+    for round_number in range(rounds + 1):
+        for name, work in contenders.items():
+            if before:
+                before()
+            started = time.perf_counter()
+            count = work()
+            if round_number:  # The first round warms up.
+                rates[name].append(count / (time.perf_counter() - started))
+    medians = {name: statistics.median(found) for name, found in rates.items()}
+    ours = next(iter(medians.values()))
+    print(f"\n{title}")
+    for name, median in medians.items():
+        spread = (max(rates[name]) - min(rates[name])) / 2 / median
+        rate = f"{median:,.0f}" if median >= 100 else f"{median:.3g}"
+        print(
+            f"  {name:48} {rate:>12} {unit}/s ±{spread:4.0%}   ours is {ours / median:.2f}x",
+            flush=True,
+        )
+    return medians
+
+
+def drain(batches, size_of):
+    return sum(size_of(batch) for batch in batches)
+
+
+def memory_mb(kind="VmHWM"):
+    """From the kernel's status of this process: VmHWM is the peak, RssAnon the private part."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(kind)) / 1000

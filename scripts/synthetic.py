@@ -1,0 +1,77 @@
+"""Made-up raw data of each kind, for the demo, the examples and the benchmarks."""
+
+import io
+
+import numpy as np
+from mcap_ros2.writer import Writer
+from PIL import Image
+
+_RULE = "\n" + "=" * 80 + "\nMSG: "
+_HEADER = f"{_RULE}std_msgs/Header\nbuiltin_interfaces/Time stamp\nstring frame_id"
+_HEADER += f"{_RULE}builtin_interfaces/Time\nint32 sec\nuint32 nanosec"
+_JOINTS = "string[] name\nfloat64[] position\nfloat64[] velocity\nfloat64[] effort"
+
+
+def smooth_noise(rng, shape, width):
+    """Blobs about `width` across, with zero mean and unit deviation."""
+    spectrum = np.fft.fftn(rng.standard_normal(shape))
+    for axis, length in enumerate(shape):
+        damping = np.exp(-((np.fft.fftfreq(length) * width * 2) ** 2))
+        spectrum *= damping.reshape([-1 if a == axis else 1 for a in range(len(shape))])
+    field = np.fft.ifftn(spectrum).real
+    return (field - field.mean()) / field.std()
+
+
+def terrain(rng, count, size):
+    """Grids (N,X,Y,Z), Y up, of air 0, stone 1, grass 2, dirt 3 and water 9."""
+    heights = np.stack([smooth_noise(rng, (size, size), size / 2) for _ in range(count)])
+    y = np.arange(size)[None, None, :, None]
+    depth = np.round(size * (0.45 + 0.12 * heights))[:, :, None, :] - y
+    return np.select([depth > 2, depth > 0, depth == 0, y < 0.35 * size], [1, 3, 2, 9]).astype("u1")
+
+
+def cells(rng, shape):
+    """A noisy image of bright cells, and their label."""
+    label = smooth_noise(rng, shape, 10) > 0.4
+    image = 90 + 70 * label + 30 * rng.standard_normal(shape)
+    return image.clip(0, 255).astype(np.uint8), label
+
+
+def jpeg(pixels, quality=90):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=quality)
+    return file.getvalue()
+
+
+def arm_log(path, rng, seconds, frames, cameras=("/camera",), joint_hz=100):
+    """A ROS 2 log of a 7-joint arm that follows its commands 0.1 s late. `frames` are JPEGs."""
+    phases, names = rng.uniform(0, 6, 7), [f"joint_{n}" for n in range(7)]
+    events = [(n / 30, topic, n) for n in range(seconds * 30) for topic in cameras]
+    events += [
+        (n / joint_hz, t, n) for n in range(seconds * joint_hz) for t in ("/joints", "/command")
+    ]
+    with open(path, "wb") as file:
+        writer, stamped = Writer(file), "std_msgs/Header header\n"
+        joints = writer.register_msgdef("sensor_msgs/msg/JointState", stamped + _JOINTS + _HEADER)
+        image = writer.register_msgdef(
+            "sensor_msgs/msg/CompressedImage", f"{stamped}string format\nuint8[] data{_HEADER}"
+        )
+        for time, topic, number in sorted(events):
+            now = 1_700_000_000 * 10**9 + round(time * 1e9)
+            message = {
+                "header": {"stamp": {"sec": now // 10**9, "nanosec": now % 10**9}, "frame_id": ""}
+            }
+            if topic in cameras:
+                data = frames[(number * len(cameras) + cameras.index(topic)) % len(frames)]
+                message |= {"format": "jpeg", "data": data}
+            else:
+                angles = 2 * (time - 0.1 * (topic == "/joints")) + phases
+                position, velocity = np.sin(angles).tolist(), (2 * np.cos(angles)).tolist()
+                message |= {
+                    "name": names,
+                    "position": position,
+                    "velocity": velocity,
+                    "effort": [0.0] * 7,
+                }
+            writer.write_message(topic, image if topic in cameras else joints, message, now, now)
+        writer.finish()
