@@ -120,6 +120,14 @@ class Loader:
         """The epoch that the next `for` runs."""
         return self._next.epoch
 
+    @property
+    def sampler(self) -> "Loader":
+        """The loader itself, for trainers that call `loader.sampler.set_epoch(n)`.
+
+        That is all that Lightning does on resuming from the end of an epoch.
+        """
+        return self
+
     def set_epoch(self, epoch: int) -> None:
         """Make the next `for` run this epoch. A restored position within that epoch is kept."""
         if whole_number("epoch", epoch) != self._next.epoch:

@@ -1,0 +1,108 @@
+"""A small dataset of every kind, for the contract that all of them keep."""
+
+import numpy as np
+import pytest
+
+from shardmill import convert, readers
+from shardmill.formats import ShardWriter
+from tests import logs
+from tests.support import numbered_shards, saved
+
+KINDS = {}
+
+
+def kind(make):
+    KINDS[make.__name__] = make
+    return make
+
+
+class Noisy(readers.Dataset):
+    """A user's own kind of data."""
+
+    def __len__(self):
+        return 21
+
+    def fetch(self, indexes, draws):
+        return {"n": indexes.astype(np.uint16), "noise": draws.uniform("noise", 2)}
+
+    def finish(self, batch):
+        return batch | {"noise": batch["noise"] * 2}
+
+
+@kind
+def own(folder, rng):
+    return Noisy()
+
+
+@kind
+def shards(folder, rng):
+    with ShardWriter(folder / "d", shard_size="30kB") as writer:
+        for i in range(23):
+            pixels = rng.integers(0, 256, (8, 8, 3), np.uint8)
+            arrays = {"wide.npy": rng.random(600), "ragged.npy": np.arange(i % 3), "jpg": pixels}
+            writer.write({**arrays, "meta.json": {"label": i}, "text.txt": f"t{i}"})
+    return readers.ShardDataset(folder / "d")
+
+
+def voxel_folder(folder, rng):
+    source = saved(folder / "g.npy", rng.integers(0, 9, (19, 3, 3, 3)) * 100)
+    field = {"class": saved(folder / "c.npy", np.arange(19, dtype=np.uint32))}
+    convert.npy2wds(source, folder / "d", remap=True, field=field, shard_size="9kB")
+    return folder / "d"
+
+
+@kind
+def voxels(folder, rng):
+    return readers.VoxelDataset(voxel_folder(folder, rng), dtype="float16", channels_last=True)
+
+
+@kind
+def voxel_ids(folder, rng):
+    return readers.VoxelDataset(voxel_folder(folder, rng), "ids").subset(slice(None, 1, -1))
+
+
+@kind
+def volumes(folder, rng):
+    image = saved(folder / "i.npy", rng.integers(0, 60000, (12, 20, 20), np.uint16))
+    label = saved(folder / "l.npy", rng.integers(0, 3, (12, 20, 20), np.uint32))
+    convert.npy2zarr(image, folder / "d", label=label, patch=(4, 6, 6))
+    return readers.VolumeDataset(folder / "d", (4, 6, 6), samples_per_epoch=22)
+
+
+@kind
+def episodes(folder, rng):
+    for n, count in enumerate((9, 14)):
+        messages = logs.numbers("/a", range(0, count * 10, 10)) + logs.numbers(
+            "/b", range(0, 200, 7)
+        )
+        logs.write_log(folder / "logs" / f"{n}.mcap", messages)
+    convert.mcap2wds(
+        folder / "logs", folder / "d", sync="/a", field={"a": "/a", "b": "/b"}, shard_size="20kB"
+    )
+    return readers.EpisodeDataset(folder / "d")
+
+
+@kind
+def mixture(folder, rng):
+    sources = [
+        numbered_shards(folder / "a", 3),
+        numbered_shards(folder / "b", 22, first=100, width=5),
+    ]
+    return readers.MixedDataset([*map(readers.ShardDataset, sources)], [2, 3])
+
+
+@pytest.fixture(scope="session", params=KINDS)
+def dataset(request, tmp_path_factory):
+    return KINDS[request.param](tmp_path_factory.mktemp(request.param), np.random.default_rng(0))
+
+
+@pytest.fixture
+def numbered(tmp_path):
+    """`numbered(n)` is a dataset whose sample i has `label` i."""
+
+    def make(count, **options):
+        return readers.ShardDataset(
+            numbered_shards(tmp_path / f"d{len([*tmp_path.iterdir()])}", count, **options)
+        )
+
+    return make
