@@ -6,7 +6,7 @@ import os
 import resource
 import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -73,22 +73,30 @@ class Folder:
         with self.stream(name) as file:
             return file.read()
 
-    def read_ranges(self, ranges: Iterable[tuple[str, int, int]]) -> list[bytes]:
-        """The bytes of each (name, start, length)."""
-        found, pread, is_open, name = [], os.pread, self._open.get, ""
+    def read_range(self, name: str, start: int, length: int) -> bytes:
         try:
-            for name, start, length in ranges:
-                file = is_open(name) or self._open_file(name)
-                data = pread(file.descriptor, length, start)
-                while len(data) < length:
-                    more = pread(file.descriptor, length - len(data), start + len(data))
-                    if not more:
-                        raise DamageError(self.path(name), "the file is cut short")
-                    data += more
-                found.append(data)
+            file, data = self._open.get(name) or self._open_file(name), b""
+            while len(data) < length:
+                if not (more := os.pread(file.descriptor, length - len(data), start + len(data))):
+                    raise DamageError(self.path(name), "the file is cut short")
+                data += more
         except OSError as error:
             raise self._explain(name, error) from None
-        return found
+        return data
+
+    def read_ranges(
+        self, names: Sequence[str], starts: Sequence[int], lengths: Sequence[int]
+    ) -> list[bytes]:
+        """Many ranges, with no Python between the reads if their files are open."""
+        files = {name: self._open.get(name) for name in set(names)}
+        descriptors = {name: file.descriptor for name, file in files.items() if file}
+        if len(descriptors) == len(files):
+            with contextlib.suppress(OSError):  # Reading one by one tells which file it is.
+                found = list(map(os.pread, map(descriptors.__getitem__, names), lengths, starts))
+                if sum(map(len, found)) == sum(lengths):
+                    return found
+        del files  # So that they can be closed to make room.
+        return list(map(self.read_range, names, starts, lengths))
 
     def read_into(self, name: str, start: int, out: memoryview) -> None:
         try:
@@ -97,7 +105,7 @@ class Folder:
         except OSError as error:
             raise self._explain(name, error) from None
         if got < len(out):
-            (out[got:],) = self.read_ranges([(name, start + got, len(out) - got)])
+            out[got:] = self.read_range(name, start + got, len(out) - got)
 
     def map(self, name: str, size: int) -> mmap.mmap:
         """A whole file as memory. Ask again for each read: past a cut, memory is a SIGBUS."""

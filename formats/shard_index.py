@@ -34,9 +34,10 @@ def encode_index(keys: Sequence[bytes], members: Sequence[int]) -> bytes:
 
 def load_indexes(folder: Folder, shards: Sequence[dict[str, Any]]) -> list[np.ndarray]:
     """The verified rows of each of these entries of the manifest's `shardlist`."""
-    ranges = [(index_name(shard["url"]), 0, shard["index"]["size"]) for shard in shards]
+    names = [index_name(shard["url"]) for shard in shards]
+    files = folder.read_ranges(names, [0] * len(names), [s["index"]["size"] for s in shards])
     found = []
-    for shard, (name, _, _), data in zip(shards, ranges, folder.read_ranges(ranges), strict=True):
+    for shard, name, data in zip(shards, names, files, strict=True):
         if hex_checksum(data) != shard["index"]["checksum"]:
             raise DamageError(folder.path(name), "the index does not match its checksum")
         header = npy.decode_header(data)

@@ -1,5 +1,6 @@
 """Random access to the members of a shard dataset, verified against their checksums."""
 
+import operator
 import os
 import threading
 import weakref
@@ -114,10 +115,9 @@ class ShardReader:
         firsts = np.flatnonzero(np.concatenate([[True], apart]))
         stops = np.append(firsts[1:], len(indexes))
         lengths = ends[stops - 1] - starts[firsts]
-        runs = zip(
-            self._names[shards[firsts]], starts[firsts].tolist(), lengths.tolist(), strict=True
-        )
-        for first, stop, data in zip(firsts, stops, self.folder.read_ranges(runs), strict=True):
+        names = self._names[shards[firsts]].tolist()
+        runs = self.folder.read_ranges(names, starts[firsts].tolist(), lengths.tolist())
+        for first, stop, data in zip(firsts, stops, runs, strict=True):
             run = int(starts[first]), memoryview(data)
             held.samples.update(dict.fromkeys(indexes[first:stop].tolist(), run))
         with self._lock():
@@ -161,17 +161,10 @@ class ShardReader:
             columns = [self._columns[member] for member in group]
             first, last = starts[:, columns].min(axis=1), ends[:, columns].max(axis=1)
             spans = self._spans(indexes, names, first, last)
-            if len(group) == 1:
-                found[group[0]] = spans
-                continue
-            if len(spans[0]) > 4096:  # A small copy costs less than a view.
+            if len(group) > 1 and len(spans[0]) > 4096:  # A small copy costs less than a view.
                 spans = [memoryview(span) for span in spans]
             for member, column in zip(group, columns, strict=True):
-                lows = (starts[:, column] - first).tolist()
-                highs = (ends[:, column] - first).tolist()
-                found[member] = [
-                    s[low:high] for s, low, high in zip(spans, lows, highs, strict=True)
-                ]
+                found[member] = _cut(spans, starts[:, column] - first, ends[:, column] - first)
         return found
 
     def _decode_each(self, indexes: np.ndarray, member: str, found: list[Bytes]) -> list[Any]:
@@ -199,23 +192,17 @@ class ShardReader:
     def _spans(
         self, indexes: np.ndarray, names: list[str], starts: np.ndarray, ends: np.ndarray
     ) -> list[Bytes]:
-        ranges = zip(names, starts.tolist(), (ends - starts).tolist(), strict=True)
+        ranges = names, starts.tolist(), (ends - starts).tolist()
         if not (holds := self._holds()):
-            return [*self.folder.read_ranges(ranges)]
+            return [*self.folder.read_ranges(*ranges)]
         spans: list[Bytes] = []
-        missing = {}
-        for index, (name, start, length) in zip(indexes.tolist(), ranges, strict=True):
+        for index, name, start, length in zip(indexes.tolist(), *ranges, strict=True):
             for samples in holds:
-                if (run := samples.get(index)) and 0 <= (at := start - run[0]) <= len(
-                    run[1]
-                ) - length:
-                    spans.append(run[1][at : at + length])
+                if (run := samples.get(index)) and 0 <= start - run[0] <= len(run[1]) - length:
+                    spans.append(run[1][start - run[0] : start - run[0] + length])
                     break
             else:
-                missing[len(spans)] = name, start, length
-                spans.append(b"")
-        for place, data in zip(missing, self.folder.read_ranges(missing.values()), strict=True):
-            spans[place] = data
+                spans.append(self.folder.read_range(name, start, length))
         return spans
 
     def _lock(self) -> threading.Lock:
@@ -258,3 +245,14 @@ class ShardReader:
                 self._table[base : base + len(index)] = index
                 self._used += len(index)
                 self._bases[number] = base
+
+
+def _cut(spans: list[Bytes], starts: np.ndarray, ends: np.ndarray) -> list[Bytes]:
+    """Each span's part. One slice serves for all if the parts lie alike."""
+    lows, highs = starts.tolist(), ends.tolist()
+    if lows.count(lows[0]) == len(lows):
+        if highs.count(highs[0]) == len(highs):
+            return list(map(operator.itemgetter(slice(lows[0], highs[0])), spans))
+        if highs == list(map(len, spans)):
+            return list(map(operator.itemgetter(slice(lows[0], None)), spans))
+    return [span[low:high] for span, low, high in zip(spans, lows, highs, strict=True)]

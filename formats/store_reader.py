@@ -31,7 +31,7 @@ class Store:
         return json_checksum(self.manifest["files"])
 
     def index(self, entry: dict[str, Any]) -> np.ndarray:
-        (data,) = self.folder.read_ranges([(entry["path"], entry["offset"], entry["size"])])
+        data = self.folder.read_range(entry["path"], entry["offset"], entry["size"])
         if hex_checksum(data) != entry["checksum"]:
             raise DamageError(
                 self.folder.path(entry["path"]), "an index does not match its checksum"

@@ -3,6 +3,8 @@
 Shuffled batches of 48 real 32^3 grids of 6 bits: one core, warm cache, checksums on.
 """
 
+import functools
+import os
 import sys
 
 import harness
@@ -11,6 +13,7 @@ import peers
 import torch
 
 from shardmill.convert import npy2wds
+from shardmill.formats.checksums import checksum
 from shardmill.readers import Loader, VoxelDataset
 
 BATCH, SHIFTS = 48, np.arange(6, dtype=np.uint8).reshape(6, 1, 1, 1)
@@ -26,6 +29,17 @@ def expand_plainly(ids):
     """NumPy shifts as they are usually written, which goes through 64-bit integers."""
     bits = (np.asarray(ids)[:, None] >> np.arange(6).reshape(6, 1, 1, 1)) & 1
     return torch.from_numpy(bits.astype(np.float32) * 2 - 1)
+
+
+def read_alone(dataset, count):
+    tar = min(dataset.glob("*.tar"))
+    batch, stored = np.empty((BATCH, 6 * 4096 + 128), np.uint8), tar.stat().st_size // 25600
+    rows = [row.data for row in batch]
+    with tar.open("rb") as file:
+        for n, grid in enumerate((np.random.default_rng(0).permutation(count) % stored).tolist()):
+            os.preadv(file.fileno(), [rows[n % BATCH]], grid * 25600 + 512)
+            checksum(rows[n % BATCH])
+    return count
 
 
 def main(folder, count):
@@ -79,6 +93,9 @@ def main(folder, count):
         {
             'shardmill, output="packed"': ours(packed),
             "litdata, raw ids": lambda: harness.drain(lit, len),
+            "limit: reading and checksumming alone": functools.partial(
+                read_alone, folder / "ours", count
+            ),
         },
     )
     print(f"\nThe loader's private memory over an epoch of float32: {growth:.0f} MB")

@@ -1,0 +1,159 @@
+"""scripts/bench/run loader [SAMPLES]
+
+Small samples against the peers, threads on JPEGs, opening a large dataset, and how batches mix.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+import harness
+import numpy as np
+import peers
+import synthetic
+import torch
+
+from shardmill.formats import ShardWriter
+from shardmill.formats.manifest import encode_manifest, index_name
+from shardmill.readers import Dataset, Loader, ShardDataset
+
+BATCH = 256
+
+
+def counting(loader):
+    return lambda: harness.drain(loader, lambda batch: len(batch["__index__"]))
+
+
+def small_samples(folder, count):
+    arrays = np.random.default_rng(0).random((count, 256), np.float32)
+    samples = [{"x.npy": array, "label.cls": n} for n, array in enumerate(arrays)]
+    with ShardWriter(folder / "small") as writer:
+        for sample in samples:
+            writer.write(sample)
+    peers.write_webdataset(folder / "wds", samples)
+    peers.write_litdata(folder / "lit", [(array, n) for n, array in enumerate(arrays)])
+    harness.use_cores(1)
+    dataset = ShardDataset(folder / "small")
+    ours, buffered = Loader(dataset, BATCH), Loader(dataset, BATCH, buffer_size=8192)
+    wds = peers.webdataset_batches(folder / "wds", BATCH, "x.npy", "label.cls")
+    lit = peers.litdata_batches(folder / "lit", BATCH)
+    for batches in (((b["x"], b["label"]) for b in ours), wds, lit):
+        for x, label in batches:
+            assert np.array_equal(x, arrays[label]), "the contenders gave different data"
+    harness.race(
+        f"{count:,} shuffled samples of a 1 KB array and a label, batch {BATCH}, one core",
+        "samples",
+        {
+            "shardmill": counting(ours),
+            "shardmill, buffer shuffle": counting(buffered),
+            "webdataset": lambda: harness.drain(wds, lambda batch: len(batch[1])),
+            "litdata": lambda: harness.drain(lit, lambda batch: len(batch[1])),
+        },
+    )
+
+
+def jpeg_threads(folder):
+    rng = np.random.default_rng(0)
+    planes = [synthetic.smooth_noise(rng, (480, 640), width) for width in (2, 9, 30)]
+    pixels = (128 + 15 * planes[0][..., None] + 40 * np.dstack([*planes[1:], planes[2]])).clip(
+        0, 255
+    )
+    with ShardWriter(folder / "jpeg") as writer:
+        frames = [synthetic.jpeg(np.roll(pixels, 9 * n, 1).astype(np.uint8)) for n in range(16)]
+        for number in range(1024):
+            writer.write({"jpg": frames[number % 16]})
+    harness.use_cores(2)
+    loaders = {n: Loader(ShardDataset(folder / "jpeg"), 16, num_workers=n) for n in (2, 1)}
+    contenders = {f"num_workers={n}": counting(loader) for n, loader in loaders.items()}
+    harness.race(f"640x480 JPEGs of {len(frames[0]) // 1000} kB, two cores", "images", contenders)
+
+
+def opening(folder, count=10_000_000):
+    """The small samples' first shard, linked again and again."""
+    manifest = json.loads((folder / "small" / "manifest.json").read_text())
+    shard = manifest["shardlist"][0]
+    manifest["shardlist"] = [
+        shard | {"url": f"{n}.tar"} for n in range(-(-count // shard["nsamples"]))
+    ]
+    (folder / "large" / index_name("")).parent.mkdir(parents=True)
+    for link in manifest["shardlist"]:
+        for name in (str, index_name):
+            os.link(folder / "small" / name(shard["url"]), folder / "large" / name(link["url"]))
+    (folder / "large" / "manifest.json").write_bytes(encode_manifest(manifest))
+    code = f"""
+import time
+started = time.perf_counter()
+from shardmill.readers import Loader, ShardDataset
+imported = time.perf_counter()
+loader = Loader(ShardDataset({str(folder / "large")!r}), {BATCH}, device="numpy")
+opened = time.perf_counter()
+next(iter(loader))
+print(f"\\n{{len(loader.dataset):,}} samples: import {{imported - started:.2f}} s,",
+      f"open {{opened - imported:.3f}} s,",
+      f"first shuffled batch {{time.perf_counter() - opened:.2f}} s")
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class SortedClasses(Dataset):
+    """100 classes of 10,000 samples, sorted, in 200 shards."""
+
+    def __len__(self):
+        return 1_000_000
+
+    def fetch(self, indexes, draws):
+        return {"class": indexes // 10_000}
+
+    def _blocks(self):
+        return np.arange(0, len(self) + 1, 5000)
+
+
+def mixing():
+    print(
+        "\nClasses in a batch of 64, of 100 sorted classes (on one rank; on each of 8; over all 8)"
+    )
+    for options in ({}, *({"buffer_size": 16384, "lanes": lanes} for lanes in (8, 64, 256))):
+        found = []
+        for size, world in ((64, 1), (64, 8), (512, 1)):
+            loader = Loader(
+                SortedClasses(), size, rank=0, world_size=world, device="numpy", **options
+            )
+            found.append(np.mean([len(np.unique(batch["class"])) for batch in loader]))
+        print(f"  {options or 'whole-dataset shuffle'!s:48}", *(f"{n:6.1f}" for n in found))
+
+
+def gpu_prefetch(folder):
+    if not torch.cuda.is_available():
+        print("\nGPU prefetch: skipped, since there is no GPU.")
+        return
+    harness.use_cores(os.cpu_count())
+    dataset, weights = ShardDataset(folder / "jpeg"), torch.rand(4096, 4096, device="cuda")
+
+    def train(batches):
+        count = 0
+        for images in batches:
+            (weights @ weights + images.float().mean()).sum().item()
+            count += len(images)
+        return count
+
+    ahead, host = Loader(dataset, 32, device="cuda"), Loader(dataset, 32)
+    resident = [batch["jpg"] for batch in ahead]
+    harness.race(
+        f"A training step on {torch.cuda.get_device_name()}",
+        "images",
+        {
+            'device="cuda"': lambda: train(batch["jpg"] for batch in ahead),
+            'device="cpu", then .cuda()': lambda: train(batch["jpg"].cuda() for batch in host),
+            "limit: batches already on the GPU": lambda: train(resident),
+        },
+    )
+
+
+if __name__ == "__main__":
+    with harness.scratch() as scratch:
+        small_samples(scratch, int(sys.argv[1]) if len(sys.argv) > 1 else 20_000)
+        jpeg_threads(scratch)
+        opening(scratch)
+        mixing()
+        gpu_prefetch(scratch)
