@@ -112,17 +112,47 @@ def npy2wds(**options: Any) -> None:
 
 @_converter
 @click.option(
-    "--label",
+    "--label", multiple=True, metavar="P", help="Integer labels: a file, a folder or a quoted glob."
+)
+@click.option(
+    "--label-aux",
     multiple=True,
     metavar="P",
-    help="The images' labels: a file, a folder or a quoted glob.",
+    help="Further targets of any type, such as distances.",
 )
-@click.option("--mask", multiple=True, metavar="P", help="The images' masks.")
+@click.option(
+    "--mask", multiple=True, metavar="P", help="Masks, which are 0 where a volume is not valid."
+)
 @click.option(
     "--patch", metavar="SIZE", help="The crop size to choose chunks for, such as 112,112,112."
 )
+@click.option(
+    "--axes", metavar="zyx", help="The sources' axes, in their order: z, y, x, and c for channels."
+)
+@click.option("--spacing", metavar="Z,Y,X", help="The size of a voxel, such as 30,4,4.")
+@click.option("--unit", metavar="UNIT", help="The unit of --spacing, such as nanometer.")
+@click.option("--codec", metavar="auto|none|zstd|lz4", help="Default: auto, which tries the data.")
+@click.option(
+    "--levels",
+    type=int,
+    metavar="N",
+    help="Levels of the pyramid. Default: 1, the full size alone.",
+)
+@click.option(
+    "--clip",
+    metavar="LOW,HIGH",
+    help="Clip images to values (-1000,400) or percentiles (0.5%,99.5%).",
+)
+@click.option("--normalize", metavar="zscore|minmax", help="Normalise each channel of each image.")
+@click.option(
+    "--dtype",
+    metavar="TYPE",
+    help="Cast images to this type. A value that does not fit is an error.",
+)
 def npy2zarr(**options: Any) -> None:
     """Images and their labels to a store of OME-Zarr volumes.
+
+    Sources are .npy, .npz, HDF5 (FILE.h5:/KEY), TIFF, PNG, NIfTI, Zarr, or folders of slices.
 
     \b
     Example:

@@ -27,6 +27,7 @@ from ..formats.manifest import READERS, Manifest, listed_files
 from ..formats.processes import process_pool, usable_cores
 from ..formats.staging import Staging
 from ..formats.units import counted, format_bytes
+from .arrays.raw import forget_unpacked
 from .progress import Progress
 from .sources import Source
 from .tasks import Task, Written, find_written, grouped, run_tasks, write_durably
@@ -89,6 +90,8 @@ class Run:
         self.scratch = staging.folder / "scratch"
         self.notes: list[str] = []
         self.warnings: list[str] = []
+        self.owners: dict[str, Source] = {}
+        """The source that goes, under `skip_bad`, if another file is bad: a label's image."""
         self._tasks = staging.folder / "tasks"
         self._options, self._cleanup = options, cleanup
         self._pool: Executor | None = None
@@ -133,8 +136,8 @@ class Run:
     def _run(self, tasks: list[Task], label: str, done: int) -> list[Any]:
         total = sum(task.weight for task in tasks)
         workers = self._options.workers
-        if workers is None:
-            workers = usable_cores() if total > _WORTH_A_POOL else 1
+        if not workers:
+            workers = usable_cores() if workers is None and total > _WORTH_A_POOL else 1
         # Many light tasks travel together.
         batches = grouped(tasks, lambda t: t.weight + 1, min(total // (8 * workers) + 64, 1 << 24))
         results: list[list[Any]] = [[] for _ in batches]
@@ -173,6 +176,7 @@ def convert(converter: Converter, sources: list[Source], out: Location, flags: R
     try:
         with contextlib.ExitStack() as cleanup:
             run = Run(staging, options, cleanup)
+            cleanup.callback(forget_unpacked)
             output, skipped = _without_bad_sources(converter, run, sources, options.skip_bad)
         if skipped:
             output.manifest["skipped"] = [
@@ -229,11 +233,17 @@ def _without_bad_sources(
             errors = [error]
         except _BadSourcesError as found:
             errors = found.errors
-        by_name = {str(source): source for source in good}
+        by_name = run.owners | {str(source): source for source in good}
         for bad in errors:
             if bad.path not in by_name:
                 raise bad
-            skipped.setdefault(by_name[bad.path], bad.cause)
+            owner = by_name[bad.path]
+            skipped.setdefault(
+                owner,
+                bad.cause
+                if str(owner) == bad.path
+                else f"{os.path.basename(bad.path)}: {bad.cause}",
+            )
         if all(source in skipped for source in sources):
             raise ShardmillError(
                 f"Every source is bad, so there is nothing to convert. {errors[0]}"

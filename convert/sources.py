@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from ..formats.checksums import hex_checksum
 from ..formats.errors import ShardmillError, SourceError, UsageError, listing
 from ..formats.folder import Location
 
 Locations = Location | Sequence[Location]
 
-_CONTAINER_KEY = re.compile(r"(.+\.(?:npz|h5|hdf5|hdf|he5|zarr)):(.+)", re.IGNORECASE)
+_CONTAINER_KEY = re.compile(r"(.+\.(?:npz|h5|hdf5|hdf|zarr|tiff?)):(.+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,11 @@ def find_sources(
         paths = [pattern] if os.path.lexists(pattern) else glob.glob(pattern, recursive=True)
         if not paths:
             raise ShardmillError(f"{pattern}: no such file or folder. Check the path.")
-        top = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
+        # Names start where the glob does, so that they stay as they are when it matches more.
+        literal = os.path.lexists(pattern)
+        top = os.path.dirname(
+            os.path.abspath(pattern if literal else re.split(r"[*?[]", pattern)[0] + "_")
+        )
         for path in map(Path, sorted(paths, key=natural_key)):
             if not path.is_dir() or (whole and whole(path)):
                 sources.append(Source.at(path, os.path.relpath(path, top), key))
@@ -113,9 +118,21 @@ def find_sources(
             ]
             if not inside:
                 raise ShardmillError(f"{path}: the folder has no {listing(suffixes)} file.")
-            base = top if len(paths) > 1 else path
+            base = path if literal else top
             sources += [Source.at(file, os.path.relpath(file, base), key) for file in inside]
-    return sources
+    return _told_apart(sources)
+
+
+def _told_apart(sources: list[Source]) -> list[Source]:
+    """Files of one name, such as a shell's `*/image.nii` gives, are named by their folders too."""
+    paths: dict[str, set[str]] = {}
+    for source in sources:
+        paths.setdefault(source.name, set()).add(os.path.abspath(source.path))
+    tops = {name: os.path.commonpath([*same]) for name, same in paths.items() if len(same) > 1}
+    return [
+        Source.at(s.path, os.path.relpath(s.path, tops[s.name]), s.key) if s.name in tops else s
+        for s in sources
+    ]
 
 
 def unique_names(names: Iterable[str], longest: int = 40) -> list[str]:
@@ -125,6 +142,9 @@ def unique_names(names: Iterable[str], longest: int = 40) -> list[str]:
     for name in names:
         letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
         base = re.sub(r"[^A-Za-z0-9_-]+", "-", letters)[-longest:].strip("-_") or "source"
+        if not name.isascii() or len(letters) > longest:  # What was lost may be all that differs.
+            whole = os.fsencode(unicodedata.normalize("NFC", name))
+            base = f"{base[9 - longest :]}-{hex_checksum(whole)[:8]}"
         unique = base
         while unique.lower() in taken:
             taken[base.lower()] += 1

@@ -4,8 +4,8 @@ Count, minimum, maximum, mean and deviation are exact. Quantiles of one part are
 they are within 0.1% of rank in the tails and 1% elsewhere. NaN and infinities are left out.
 """
 
-import warnings
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,34 +26,33 @@ def tally(rows: np.ndarray) -> Tally:
     if len(rows) > _MOST_SORTED:
         rows = rows[np.sort(np.random.default_rng(0).integers(0, len(rows), _MOST_SORTED))]
     values = rows.astype(np.float64)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # A column may have no finite value.
-        finite = np.isfinite(values)
-        quantile = np.quantile if finite.all() else np.nanquantile
-        points = quantile(np.sort(np.where(finite, values, np.nan), axis=0), _LEVELS, axis=0)
-    return _merge_moments(parts) | {"points": np.nan_to_num(points).tolist()}
+    ordered = np.sort(np.where(finite := np.isfinite(values), values, np.inf), axis=0)
+    ordered[np.isinf(ordered)] = 0
+    pick = functools.partial(np.take_along_axis, ordered, axis=0)
+    return _merge_moments(parts) | _quantiles(finite.sum(axis=0), pick)
 
 
 def tally_counts(values: np.ndarray, counts: np.ndarray) -> Tally:
     """Of one column, from how often each of its rising values occurs. It is exact throughout."""
     numbers, total = values.astype(np.float64), int(counts.sum())
     mean = float((numbers * counts).sum() / total)
-    ranks, ends = _LEVELS * (total - 1), np.cumsum(counts)
-    low, high = (numbers[np.searchsorted(ends, f(ranks), "right")] for f in (np.floor, np.ceil))
+    ends = np.cumsum(counts)
     return {
         "count": [total],
         "min": [values[0].item()],
         "max": [values[-1].item()],
         "mean": [mean],
         "squares": [float(((numbers - mean) ** 2 * counts).sum())],
-        "points": (low + (high - low) * (ranks % 1))[:, None].tolist(),
+        **_quantiles(
+            np.array([total]), lambda ranks: numbers[np.searchsorted(ends, ranks, "right")]
+        ),
     }
 
 
 def merge_tallies(parts: Sequence[Tally]) -> Tally:
     if len(parts) == 1:
         return parts[0]
-    points = np.concatenate([part["points"] for part in parts])
+    points = np.concatenate([part["steps"] for part in parts])
     weights = np.concatenate([np.outer(_WEIGHTS, part["count"]) for part in parts])
     merged = np.zeros((len(_LEVELS), points.shape[1]))
     for column in np.flatnonzero(weights.any(axis=0)):
@@ -62,7 +61,12 @@ def merge_tallies(parts: Sequence[Tally]) -> Tally:
         mass = weights[order, column]
         middles = (np.cumsum(mass) - mass / 2) / mass.sum()
         merged[:, column] = np.interp(_LEVELS, middles, points[order, column])
-    return _merge_moments(parts) | {"points": merged.tolist()}
+    return _merge_moments(parts) | dict.fromkeys(("points", "steps"), merged.tolist())
+
+
+def quantile(found: Tally, level: float) -> float:
+    """Of the first column."""
+    return float(np.interp(level, _LEVELS, np.array(found["points"])[:, 0]))
 
 
 def describe(found: Tally, shape: Sequence[int], quantiles: dict[str, float]) -> dict[str, Any]:
@@ -80,6 +84,15 @@ def describe(found: Tally, shape: Sequence[int], quantiles: dict[str, float]) ->
         ]
         described[name] = np.array(known, object).reshape(shape).tolist()
     return described | {"count": count.reshape(shape).tolist()}
+
+
+def _quantiles(count: np.ndarray, pick: Callable[[np.ndarray], np.ndarray]) -> Tally:
+    """`points` are as `np.quantile` has them. They lean inwards, so merging uses `steps`."""
+    last = np.maximum(count - 1, 0)
+    ranks = _LEVELS[:, None] * last
+    low, high = (pick(rounded(ranks).astype(np.int64)) for rounded in (np.floor, np.ceil))
+    steps = pick(np.minimum(_LEVELS[:, None] * count, last).astype(np.int64))
+    return {"points": (low + (high - low) * (ranks % 1)).tolist(), "steps": steps.tolist()}
 
 
 def _moments(rows: np.ndarray) -> Tally:

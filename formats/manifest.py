@@ -117,7 +117,7 @@ def _why_no_dataset(folder: Folder) -> str:
     if not folder.exists():
         return "no such folder. Check the path, or convert the data first."
     if folder.exists(STAGING_FOLDER):
-        return "its conversion is unfinished. Run the same convert command again to finish it."
+        return "its writing is unfinished. Run the same convert command again, or close the writer."
     for name in (SHARD_MANIFEST, STORE_MANIFEST):
         if folder.exists(name):
             return f"its {name} is damaged, or not shardmill's. Restore it, or convert again."

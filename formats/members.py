@@ -66,7 +66,12 @@ def encode_member(codec: str, value: Any) -> tuple[Bytes, Layout]:
             _check_image(codec, data)
         return data, layout_of(codec, data)
     if codec.startswith("npy"):
-        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+        if getattr(value, "mask", False) is not False and np.ma.is_masked(value):
+            raise ValueError("a masked array would lose its mask; store that as another field")
+        try:
+            array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+        except TypeError as error:
+            raise ValueError(f"NumPy cannot hold it ({error}); cast it to float32") from None
         if array.dtype.kind not in "biufc":
             raise ValueError(f"an array must hold numbers, not {array.dtype}; use .json or .txt")
         data = npy.encode_array(array)

@@ -1,14 +1,13 @@
 """Random access to the members of a shard dataset, verified against their checksums."""
 
 import operator
-import os
-import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .cache import ProcessLock
 from .checksums import Bytes, checksum, json_checksum
 from .errors import DamageError
 from .folder import Folder
@@ -53,7 +52,7 @@ class ShardReader:
         self._bases = np.full(len(self._shards), -1)
         self._used = 0
         self._held: list[weakref.ref[Held]] = []
-        self._locks: dict[int, threading.Lock] = {}
+        self._lock = ProcessLock()
 
     def __reduce__(self) -> tuple[type["ShardReader"], tuple[Folder, Manifest, bool]]:
         return ShardReader, (self.folder, self.manifest, self.verify)
@@ -204,10 +203,6 @@ class ShardReader:
             else:
                 spans.append(self.folder.read_range(name, start, length))
         return spans
-
-    def _lock(self) -> threading.Lock:
-        # A forked child must not wait for a lock that one of its parent's threads held.
-        return self._locks.get(pid := os.getpid()) or self._locks.setdefault(pid, threading.Lock())
 
     def _rows(self, indexes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shard and the index row of each sample."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import npy
+from .cache import Cache
 from .checksums import checksum, hex_checksum, json_checksum
 from .errors import DamageError
 from .folder import Folder
@@ -18,14 +19,17 @@ Slices = tuple[slice, ...]
 
 
 class Store:
-    def __init__(self, folder: Folder, manifest: Manifest, verify: bool = True) -> None:
+    def __init__(
+        self, folder: Folder, manifest: Manifest, verify: bool = True, cache: int = 0
+    ) -> None:
         self.folder = folder
         self.manifest = manifest
         self.verify = verify
+        self.cache = Cache(cache)
         self._arrays: dict[str, StoreArray] = {}
 
     def __reduce__(self) -> tuple[type["Store"], tuple[Any, ...]]:
-        return Store, (self.folder, self.manifest, self.verify)
+        return Store, (self.folder, self.manifest, self.verify, self.cache.most_bytes)
 
     def fingerprint(self) -> str:
         return json_checksum(self.manifest["files"])
@@ -51,6 +55,8 @@ class StoreArray:
         self._folder, self._verify = store.folder, store.verify
         self._files, self._path = store.manifest["files"], entry["path"]
         self._table = store.index(entry["table"])
+        # The page cache does the job for raw chunks.
+        self._cache = store.cache if store.cache.most_bytes and spec.codec != "none" else None
         self._verified = bytearray(len(self._table))
         grid, self._shard_grid = grid_of(spec.shape, spec.chunks), grid_of(spec.shape, spec.shards)
         self._axes = [
@@ -72,10 +78,15 @@ class StoreArray:
     def read_into(self, start: Sequence[int], out: np.ndarray) -> None:
         """Fill `out` with the box at `start`, which lies within the array."""
         mapped: dict[int, memoryview] = {}
+        cache = self._cache
         for number, shard, source, target in self._pieces(start, out.shape):
-            if shard not in mapped:
-                mapped[shard] = memoryview(self._folder.map(*self._shard_file(shard)))
-            out[target] = self._chunk(number, shard, mapped[shard])[source]
+            if cache is None or (chunk := cache.get((self._path, number))) is None:
+                if shard not in mapped:
+                    mapped[shard] = memoryview(self._folder.map(*self._shard_file(shard)))
+                chunk = self._chunk(number, shard, mapped[shard])
+                if cache:
+                    cache.put((self._path, number), chunk, chunk.nbytes)
+            out[target] = chunk[source]
 
     def _pieces(
         self, start: Sequence[int], size: Sequence[int]

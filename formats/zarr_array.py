@@ -3,7 +3,7 @@
 import itertools
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self, TypedDict
@@ -15,7 +15,6 @@ import zstandard
 from .checksums import Bytes, FileRecord, FileWriter, RunningChecksum
 
 CODECS = ("none", "zstd", "lz4")
-MOST_CHUNK_BYTES = 1 << 28  # Far below blosc's limit of 2 GiB.
 
 _ZSTD_LEVEL = 1
 _LZ4_LEVEL = 5
@@ -53,6 +52,11 @@ def cells(grid: Shape) -> Iterator[Shape]:
 
 def box(start: Shape, size: Shape) -> tuple[slice, ...]:
     return tuple(slice(first, first + length) for first, length in zip(start, size, strict=True))
+
+
+def last_axes(slices: Iterable[slice]) -> Any:
+    """An index that takes any axes before these whole."""
+    return (..., *slices)
 
 
 def array_metadata(
@@ -167,8 +171,17 @@ def shard_name(cell: Shape) -> str:
     return "/".join(["c", *map(str, cell)])
 
 
-def write_shard(path: Path, spec: ArraySpec, cell: Shape, values: np.ndarray) -> WrittenShard:
-    """Write one shard's region. Chunks of zeros are written too, so that absence means damage."""
+def write_shard(
+    path: Path,
+    spec: ArraySpec,
+    cell: Shape,
+    values: np.ndarray,
+    visit: Callable[[int, np.ndarray], None] | None = None,
+) -> WrittenShard:
+    """Write one shard's region. Chunks of zeros are written too, so that absence means damage.
+
+    `visit` gets each chunk's number and values, while they are in the processor's cache.
+    """
     inner, grid = grid_of(spec.shards, spec.chunks), grid_of(spec.shape, spec.chunks)
     index = np.full((*inner, 2), _ABSENT, "<u8")
     chunk = np.empty(spec.chunks, spec.dtype)
@@ -187,6 +200,8 @@ def write_shard(path: Path, spec: ArraySpec, cell: Shape, values: np.ndarray) ->
             number = 0
             for shard, per_shard, n, length in zip(cell, inner, place, grid, strict=True):
                 number = number * length + shard * per_shard + n
+            if visit:
+                visit(number, chunk if part.shape == chunk.shape else part)
             index[place] = where = file.size, len(data) + len(crc)
             rows.append([number, *where, digest.intdigest()])
             file.write(data)

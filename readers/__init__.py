@@ -5,7 +5,8 @@ from .episodes import EpisodeDataset
 from .loader import Loader
 from .mixed import MixedDataset
 from .shards import ShardDataset
-from .volumes import VolumeDataset
+from .volumes.dataset import VolumeDataset
+from .volumes.padding import crop_volume
 from .voxels import VoxelDataset
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "ShardDataset",
     "VolumeDataset",
     "VoxelDataset",
+    "crop_volume",
 ]

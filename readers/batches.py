@@ -53,4 +53,15 @@ def _collate(values: list[Any]) -> Any:
         stacked = np.array(values)
     except ValueError:
         return values
+    if stacked.dtype == np.float64 and {str(getattr(v, "dtype", "")) for v in values} != {
+        "float64"
+    }:
+        # Integers were promoted, which must not round any.
+        if np.abs(stacked).max(initial=0, where=np.isfinite(stacked)) >= 2.0**53:
+            if [*map(_plain, values)] != stacked.tolist():
+                return values
     return stacked if stacked.dtype.kind in "biufcV" else values
+
+
+def _plain(value: Any) -> Any:
+    return [*map(_plain, value)] if isinstance(value, list | tuple) else np.asarray(value).tolist()

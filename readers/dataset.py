@@ -105,15 +105,10 @@ class Dataset:
 
         A hash of each key decides, so a sample stays on its side when the dataset grows.
         """
-        limit, salt = (
-            share("fraction", fraction) * 2.0**64,
-            derive("split", whole_number("seed", seed)),
-        )
-        held_out = [np.zeros(0, bool)]
-        for indexes in self._pieces(1 << 16):
-            groups = (group.encode(errors="surrogateescape") for group in self._groups(indexes))
-            held_out.append(np.array([checksum(group, salt) < limit for group in groups]))
-        mask = np.concatenate(held_out)
+        parts = [
+            held_out(self._groups(indexes), fraction, seed) for indexes in self._pieces(1 << 16)
+        ]
+        mask = np.concatenate([held_out([], fraction, seed), *parts])
         if 0 < fraction < 1 and len(mask) and (mask.all() or not mask.any()):
             warnings.warn(
                 f"train_val_split({fraction}, seed={seed}) leaves one side empty, since "
@@ -124,9 +119,13 @@ class Dataset:
         return self.subset(~mask), self.subset(mask)
 
     def to_webdataset(self, *, shuffle: int = 0, seed: int = 0) -> Any:
-        """A stock `webdataset` pipeline of the same samples, split by rank and worker."""
-        raise UsageError(
-            f"Only a whole shard dataset has a webdataset pipeline, and {self!r} is not one."
+        """A stock `webdataset` pipeline of the same samples, split by rank and worker.
+
+        They come in stored order, or with `shuffle`, from shuffled shards through a buffer of
+        that size.
+        """
+        return self._stock_pipeline(
+            whole_number("shuffle", shuffle), whole_number("seed", seed), None
         )
 
     def _samples(self, indexes: np.ndarray, draws: Draws) -> list[Sample]:
@@ -146,6 +145,13 @@ class Dataset:
     def _fingerprint(self) -> str:
         """Says which samples these are, wherever they lie and however they are finished."""
         return type(self).__name__
+
+    def _meanings(self) -> dict[str, object]:
+        """What a field's numbers stand for, where datasets that are mixed must agree on that."""
+        return {}
+
+    def _stock_pipeline(self, shuffle: int, seed: int, only: np.ndarray | None) -> Any:
+        raise UsageError(f"Only shards have a webdataset pipeline, and {self!r} is not of shards.")
 
     def _blocks(self) -> np.ndarray:
         """The bounds of the runs of samples that are best read in sequence."""
@@ -184,6 +190,14 @@ class Dataset:
             if not -length <= number < length:
                 raise IndexError(f"There is no sample {number} among {length}.")
         return np.array(numbers, np.int64) % max(length, 1)
+
+
+def held_out(names: Iterable[str], fraction: float, seed: int) -> np.ndarray:
+    """For each name, whether it falls on the validation side."""
+    limit, salt = share("fraction", fraction) * 2.0**64, derive("split", whole_number("seed", seed))
+    return np.array(
+        [checksum(n.encode(errors="surrogateescape"), salt) < limit for n in names], bool
+    )
 
 
 def selection(indexes: Indexes, length: int, noun: str = "sample") -> range | np.ndarray:
@@ -246,6 +260,13 @@ class Subset(Dataset):
         if isinstance(chosen, range):
             return f"{self._whole._fingerprint()}[{chosen.start}:{chosen.stop}:{chosen.step}]"
         return f"{self._whole._fingerprint()}[{hex_checksum(chosen.astype('<i8').tobytes())}]"
+
+    def _meanings(self) -> dict[str, object]:
+        return self._whole._meanings()
+
+    def _stock_pipeline(self, shuffle: int, seed: int, only: np.ndarray | None) -> Any:
+        chosen = np.arange(len(self)) if only is None else only
+        return self._whole._stock_pipeline(shuffle, seed, self._outer(chosen))
 
     def _blocks(self) -> np.ndarray:
         outer, chosen = self._whole._blocks(), self._indexes

@@ -99,6 +99,7 @@ class Loader:
         self._prefetch = whole_number("prefetch", prefetch)
         start = Place(*divmod(whole_number("start_at", start_at), max(len(dataset), 1)))
         self._next = self._consumed = start
+        self._restored = 0
         self._totals = dict.fromkeys(("samples", "batches", "replaced", "seconds", "waited"), 0.0)
         if seed is None and self.world_size > 1:
             self._seeded_shuffle()  # While every rank is here to take part.
@@ -142,7 +143,10 @@ class Loader:
         schedule, start = self._begin()
         if not schedule.count(start.position):
             self._consumed = self._next
+        restored = self._restored
         yield from self._batches(schedule.steps(start), endless=False)
+        if restored != self._restored:
+            raise UsageError("A state was loaded within a `for`. Leave that loop, or use repeat().")
 
     def repeat(self) -> Iterator[Batch]:
         """The endless stream of batches, prefetched across the ends of epochs."""
@@ -151,10 +155,11 @@ class Loader:
                 f"An epoch of {len(self.dataset)} samples has no batch, so there is nothing to "
                 "repeat. Select some samples, lower batch_size or leave out drop_last."
             )
-        schedule, start = self._begin()
-        later = (Place(epoch, 0) for epoch in itertools.count(start.epoch + 1))
-        epochs = map(schedule.steps, itertools.chain([start], later))
-        yield from self._batches(itertools.chain.from_iterable(epochs), endless=True)
+        while True:  # Once more for each state that is loaded meanwhile.
+            schedule, start = self._begin()
+            later = (Place(epoch, 0) for epoch in itertools.count(start.epoch + 1))
+            epochs = map(schedule.steps, itertools.chain([start], later))
+            yield from self._batches(itertools.chain.from_iterable(epochs), endless=True)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the training loop is, prefetched batches aside. It is the same on every rank."""
@@ -173,6 +178,7 @@ class Loader:
             )
         self._shuffle, self._seeded = saved, True
         self._next = self._consumed = place
+        self._restored += 1
 
     def stats(self) -> dict[str, float]:
         """This rank's totals so far. `wait_fraction` is the share of the loop's time spent here."""
@@ -219,7 +225,7 @@ class Loader:
             ready = prefetched(
                 lambda s: self._prepare(s, pool, stop), steps, self._workers, ahead, stop
             )
-            given = asked
+            given, restored = asked, self._restored
             for step, sent, finished, counts in cleanup.enter_context(contextlib.closing(ready)):
                 batch = self._deliver(sent, finished, counts["padded"])
                 self._consumed = step.after
@@ -234,6 +240,8 @@ class Loader:
                 given = now
                 del step, sent  # A window of the buffer goes with its last step.
                 yield batch
+                if restored != self._restored:
+                    return
                 asked = time.perf_counter()
 
     def _prepare(

@@ -153,6 +153,12 @@ class MixedDataset(Dataset):
                     f"Mixed datasets need the same fields, but dataset {a} has {listing(one)} and "
                     f"dataset {b} has {listing(other)}. Choose the shared ones with fields=."
                 )
+            ours, theirs = self.datasets[a]._meanings(), self.datasets[b]._meanings()
+            for name in (name for name in ours if ours[name] != theirs.get(name, ours[name])):
+                raise UsageError(
+                    f"{name} means one thing in dataset {a}, {ours[name]}, and another in "
+                    f"dataset {b}, {theirs[name]}."
+                )
         if any("source" in probe for probe in probes.values()):
             raise UsageError(
                 "A dataset has a field `source` already. Leave it out with fields=, or, if that "

@@ -37,14 +37,10 @@ class ShardBacked(Dataset):
         found = self._reader.read_batch(indexes, self._needed())
         return {name: found[self._members[name]] for name in self._fields}
 
-    def to_webdataset(self, *, shuffle: int = 0, seed: int = 0) -> Any:
-        """A stock `webdataset` pipeline of the same samples, split by rank and worker.
-
-        `shuffle` is the size of its buffer; with one, the shards are shuffled too.
-        """
+    def _stock_pipeline(self, shuffle: int, seed: int, only: np.ndarray | None) -> Any:
         from .stock_pipeline import stock_pipeline
 
-        return stock_pipeline(self, shuffle, seed)
+        return stock_pipeline(self, shuffle, seed, only)
 
     def _needed(self) -> list[str]:
         return [self._members[name] for name in self._fields if name in self._members]

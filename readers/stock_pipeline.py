@@ -3,6 +3,8 @@
 import copy
 import functools
 import os
+import random
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,27 +12,46 @@ import numpy as np
 import webdataset
 
 from ..formats.checksums import Bytes
-from ..formats.errors import DamageError, whole_number
+from ..formats.errors import DamageError
 from ..formats.shard_reader import ShardReader
 from .batches import Sample
 from .draws import Draws
+from .hashing import derive
 
 if TYPE_CHECKING:
     from .shards import ShardBacked
 
+_MOST_WORKERS = 256
 
-def stock_pipeline(dataset: "ShardBacked", shuffle: int, seed: int) -> Any:
-    shuffle, reader = whole_number("shuffle", shuffle), dataset._reader
+
+def stock_pipeline(dataset: "ShardBacked", shuffle: int, seed: int, only: np.ndarray | None) -> Any:
+    reader = dataset._reader
     sizes = {reader.folder.path(s["url"]): s["filesize"] for s in reader.manifest["shardlist"]}
-    shards = list(sizes)
-    stages = [webdataset.SimpleShardList(shards)]
+    stages = [webdataset.SimpleShardList([*sizes])]
     if shuffle:
-        stages.append(webdataset.detshuffle(len(shards), len(shards), seed=seed))
+        stages.append(_Shuffle(len(sizes), seed))
     stages += [webdataset.split_by_node, webdataset.split_by_worker]
     stages.append(functools.partial(_open_shards, sizes))
     if shuffle:
-        stages.append(webdataset.detshuffle(shuffle, shuffle, seed=seed))
-    return webdataset.DataPipeline(*stages, _Decoder(dataset, shards))
+        stages.append(_Shuffle(shuffle, seed))
+    return webdataset.DataPipeline(*stages, _Decoder(dataset, [*sizes], only))
+
+
+class _Shuffle:
+    """webdataset's seeded shuffle, with a count of epochs that outlives a DataLoader's workers."""
+
+    def __init__(self, size: int, seed: int) -> None:
+        self._size, self._seed = size, seed
+        # Each worker counts for itself. Those of one DataLoader run equally often, so they agree.
+        self._epochs: Any = np.zeros((_MOST_WORKERS + 1, _MOST_WORKERS), np.int32)
+        if "torch" in sys.modules:
+            self._epochs = sys.modules["torch"].from_numpy(self._epochs).share_memory_()
+
+    def __call__(self, items: Iterable[Any]) -> Any:
+        _, _, worker, workers = webdataset.utils.pytorch_worker_info()
+        key = derive("stock shuffle", self._seed, int(self._epochs[workers, worker]))
+        self._epochs[workers, worker] += 1
+        return webdataset.shuffle(self._size, self._size, rng=random.Random(key))(items)
 
 
 def _open_shards(
@@ -68,8 +89,8 @@ class _Streamed(ShardReader):
 class _Decoder:
     """A stage that decodes and verifies samples just as the dataset does."""
 
-    def __init__(self, dataset: "ShardBacked", shards: list[str]) -> None:
-        self._dataset = dataset
+    def __init__(self, dataset: "ShardBacked", shards: list[str], only: np.ndarray | None) -> None:
+        self._dataset, self._only = dataset, None if only is None else np.sort(only)
         self._firsts = dict(zip(shards, dataset._reader.starts.tolist(), strict=False))
 
     def __call__(self, samples: Iterable[dict[str, Any]]) -> Iterator[Sample]:
@@ -78,7 +99,12 @@ class _Decoder:
         for sample in samples:
             stored = self._firsts[sample["__url__"]] + sample["__number__"]
             reader.current = stored, sample
-            if len(indexes := dataset._within(stored)):
+            indexes = dataset._within(stored)
+            if self._only is not None:
+                indexes = self._only[
+                    slice(*np.searchsorted(self._only, [indexes[0], indexes[-1] + 1]))
+                ]
+            if len(indexes):
                 found = dataset._samples(indexes, Draws.fresh(len(indexes)))
                 for decoded, key in zip(found, dataset._keys(indexes), strict=True):
                     yield {"__key__": key} | decoded

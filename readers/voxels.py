@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..formats.bits import expand_planes, floats_to_ids, is_tensor, sign_table, unpack_planes
+from ..formats.checksums import hex_checksum
 from ..formats.errors import ShardmillError, UsageError, one_of
 from ..formats.folder import Location
 from ..formats.memory import recycled_array
@@ -78,6 +79,8 @@ class VoxelDataset(ShardBacked):
         if not isinstance(invalid, int | np.integer):
             one_of("invalid", invalid, ("nearest", "raise"))
         x = x.detach() if is_tensor(x) else np.asarray(x)
+        if (x != x).any():
+            raise UsageError("x holds NaN, which spells no bit. Has the model diverged?")
         if self._channels_last and x.ndim in (4, 5):
             x = move_axis(x, -1, -4)
         codes, known = floats_to_ids(x, self.bit_length), self._codes.beside(x)
@@ -101,6 +104,12 @@ class VoxelDataset(ShardBacked):
         if not isinstance(invalid, str):
             ids[unknown] = invalid
         return ids
+
+    def _meanings(self) -> dict[str, object]:
+        if self._output == "ids" or "voxels" not in self._fields:
+            return {}
+        table = hex_checksum(self._ids.values.tobytes()) if self._remapped else "none"
+        return {"voxels": f"{self.bit_length} bits with the id table {table} (convert with --like)"}
 
     def _nearest(self, values: Any, out: Any) -> Any:
         bits = self._codes.values >> np.arange(self.bit_length)[:, None] & 1

@@ -64,14 +64,15 @@ def volumes(raw, out, rng):
         np.save(raw / f"{name}.npy", array)
     flags = "--label", raw / "cells_label.npy", "--patch", "16,24,24"
     convert_and_validate("npy2zarr", raw / "cells.npy", out / "cells.zarr", *flags)
+    dataset = VolumeDataset(
+        out / "cells.zarr", (16, 24, 24), normalize=True, flip=True, rotate=True
+    )
     model = small_cnn(nn.Conv3d, 1, 1)
 
     def segmenting(batch):
-        return F.binary_cross_entropy_with_logits(
-            model(batch["image"] / 64 - 2), batch["label"].float()
-        )
+        return F.binary_cross_entropy_with_logits(model(batch["image"]), batch["label"].float())
 
-    train(model, Loader(VolumeDataset(out / "cells.zarr", (16, 24, 24)), 4), segmenting)
+    train(model, Loader(dataset, 4), segmenting)
 
 
 def episodes(raw, out, rng):

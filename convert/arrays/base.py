@@ -3,8 +3,9 @@
 import contextlib
 import errno
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,27 @@ _OUR_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
+class Geometry:
+    """What a file's metadata says of its array."""
+
+    axes: str = ""
+    """A letter for each: c, z, y, x, t, or ? if it is unnamed. Empty where none is named."""
+    spacing: Mapping[str, float] = field(default_factory=dict)
+    unit: str | None = None
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """For the manifest."""
+
+
+@dataclass(frozen=True)
 class ArrayFile:
     """The description of an array on disk. It holds no open file, so it travels in a task."""
 
     source: Source
     shape: Shape
     dtype: str
+    geometry: Geometry = field(default=Geometry(), kw_only=True, compare=False)
+    fortran: bool = field(default=False, kw_only=True)
+    """Whether it is the first axis, and not the last, that is contiguous."""
 
     @property
     def nbytes(self) -> int:

@@ -15,9 +15,7 @@ def count_values(values: np.ndarray) -> Counts:
     if flat.dtype.kind == "b":
         flat = flat.view(np.uint8)
     if flat.itemsize > 2 or flat.size < 1 << 16:
-        # Labels come in long runs, so there is far less to sort once those are collapsed.
-        firsts = np.flatnonzero(np.concatenate([[flat.size > 0], flat[1:] != flat[:-1]]))
-        return merge_counts([(flat[firsts], np.diff(firsts, append=flat.size))])
+        return count_runs(flat)
     # Bytes are counted in pairs, which halves the work.
     words = flat[: flat.nbytes // 2 * 2 // flat.itemsize].view(np.uint16)
     counts = np.zeros(1 << 16, np.int64)
@@ -32,11 +30,23 @@ def count_values(values: np.ndarray) -> Counts:
     return merge_counts([(seen.astype(f"u{flat.itemsize}").view(flat.dtype), counts[seen])])
 
 
+def count_runs(labels: np.ndarray) -> Counts:
+    """Labels come in long runs, so there is far less to sort once those are collapsed."""
+    bounds = _run_bounds(flat := labels.ravel("K"))
+    return _summed(flat[bounds[:-1]], bounds[1:] - bounds[:-1])
+
+
 def merge_counts(parts: Iterable[Counts]) -> Counts:
-    values, counts = (np.concatenate(column) for column in zip(*parts, strict=True))
-    if not len(values):
-        return values, counts.astype(np.int64)
-    order = np.argsort(values)
-    values = values[order]
-    firsts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
+    return _summed(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def _run_bounds(values: np.ndarray) -> np.ndarray:
+    changes = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=changes[1:-1])
+    return changes.nonzero()[0]
+
+
+def _summed(values: np.ndarray, counts: np.ndarray) -> Counts:
+    order = values.argsort(kind="stable" if values.itemsize <= 2 else None)
+    firsts = _run_bounds(values := values[order])[:-1]
     return values[firsts], np.add.reduceat(counts[order], firsts)

@@ -61,8 +61,14 @@ def open_attached(name: str, source: Source, scratch: Path) -> Attached:
 
 def _parse(source: Source, text: str, lines_before: int) -> Any:
     try:
-        return json.loads(text)
+        value = json.loads(text)
+        json.dumps(value, allow_nan=False)
+        return value
     except json.JSONDecodeError as error:
         raise FileError(
             source, f"line {lines_before + error.lineno} is not JSON: {error.msg}. Mend that line."
+        ) from None
+    except ValueError:
+        raise FileError(
+            source, f"NaN or infinity follows line {lines_before}. Use null, or .npy."
         ) from None

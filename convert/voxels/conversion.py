@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Unpack
@@ -148,12 +149,14 @@ class _Job:
         filled = [grids for grids in files if grids.count]
         if not filled:
             raise ShardmillError("The sources hold no grid, so there is nothing to convert.")
+        ((shape, _),) = Counter(grids.shape for grids in filled).most_common(1)
+        usual = next(grids for grids in filled if grids.shape == shape)
         for grids in filled:
-            if grids.shape != filled[0].shape:
+            if grids.shape != shape:
                 raise grids.file.source.error(
                     f"its grids are {format_shape(grids.shape)}, but those of "
-                    f"{filled[0].file.source.name} "
-                    f"are {format_shape(filled[0].shape)}. Make one dataset for each shape."
+                    f"{usual.file.source.name} "
+                    f"are {format_shape(shape)}. Make one dataset for each shape."
                 )
         return files
 

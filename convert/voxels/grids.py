@@ -48,8 +48,7 @@ class Grids:
 
     def blocks(self) -> Iterator[tuple[int, np.ndarray]]:
         """A few grids at a time, as unsigned integers, after the number of the first."""
-        spread = getattr(self.file, "fortran", False)
-        for part in self.parts(_FORTRAN_BLOCK_BYTES if spread else _BLOCK_BYTES):
+        for part in self.parts(_FORTRAN_BLOCK_BYTES if self.file.fortran else _BLOCK_BYTES):
             if len(self.file.shape) == 3:
                 values = self.file.read((0, 0, 0), self.shape)[None]
             else:

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from shardmill.convert import npy2wds
-from shardmill.convert.arrays import numpy_files
+from shardmill.convert.arrays import raw
 from shardmill.convert.arrays.counting import count_values
 from shardmill.formats import ShardmillError, ids_to_floats, validate
-from shardmill.readers import Loader, VoxelDataset
+from shardmill.readers import Loader, MixedDataset, VoxelDataset
 from tests.support import PUBLIC, assert_same, cli, contents, everything, needs_public, saved
 
 
@@ -35,7 +35,7 @@ def test_real_grids_come_back(tmp_path, name, bits):
 @pytest.mark.parametrize("dtype", ["?", "i1", "u1", ">i2", "<u4", ">u8", "f2", ">f8"])
 @pytest.mark.parametrize("order", "CF")
 def test_any_type_and_order_is_read_a_little_at_a_time(tmp_path, rng, monkeypatch, dtype, order):
-    monkeypatch.setattr(numpy_files, "_MOST_MAPPED", 40)
+    monkeypatch.setattr(raw, "_MOST_MAPPED", 40)
     grids = rng.integers(0, 100, (7, 3, 5, 2)).astype(dtype, order=order)
     npy2wds(saved(tmp_path / "g.npy", grids), tmp_path / "d", shard_size=4000)
     assert_same(ids_of(tmp_path / "d"), grids)
@@ -43,7 +43,7 @@ def test_any_type_and_order_is_read_a_little_at_a_time(tmp_path, rng, monkeypatc
 
 @pytest.mark.parametrize("small", [0, 1 << 20])
 def test_a_folder_is_taken_in_natural_order(tmp_path, monkeypatch, small):
-    monkeypatch.setattr(numpy_files, "SMALL", small)
+    monkeypatch.setattr(raw, "_MOST_IN_MEMORY", small)
     saved(tmp_path / "in" / "g10.npy", np.full((2, 2, 2), 10))
     saved(tmp_path / "in" / "g2.npy", np.full((2, 2, 2, 2), 2, np.uint8))
     saved(tmp_path / "in" / "g4.npy", np.zeros((0, 2, 2, 2)))
@@ -167,3 +167,30 @@ def test_workers_do_not_change_a_byte(tmp_path, rng):
 def test_counting_agrees_with_numpy(rng, dtype, size):
     values = rng.integers(-300, 300, size).astype(dtype)
     assert_same([*count_values(values)], [*np.unique(values, return_counts=True)])
+
+
+def test_keys_stay_when_a_glob_matches_more(tmp_path):
+    keys = []
+    for name in ("a/町", "a/村", "b/x"):
+        saved(tmp_path / "in" / f"{name}.npy", np.ones((1, 1, 1)))
+        npy2wds(f"{tmp_path}/in/*/*.npy", tmp_path / "d", overwrite=True, workers=0)
+        keys.append({*map((dataset := VoxelDataset(tmp_path / "d")).key, range(len(dataset)))})
+    assert keys[0] < keys[1] < keys[2]
+    assert "b-x_000000" in keys[2]
+
+
+def test_the_odd_shape_is_the_bad_source(tmp_path):
+    sources = [
+        saved(tmp_path / f"{n}.npy", np.ones((size, 2, 2))) for n, size in enumerate([1, 2, 2])
+    ]
+    assert [*npy2wds(sources, tmp_path / "d", skip_bad=True).skipped] == [str(sources[0])]
+
+
+def test_sets_with_different_tables_are_not_mixed(tmp_path):
+    for scale in (1, 100):
+        npy2wds(
+            saved(tmp_path / "g.npy", np.array([[[0, scale]]])), tmp_path / str(scale), remap=True
+        )
+    with pytest.raises(ShardmillError, match="--like"):
+        MixedDataset([VoxelDataset(tmp_path / name) for name in ("1", "100")])
+    assert len(MixedDataset([VoxelDataset(tmp_path / name, "ids") for name in ("1", "100")])) == 2

@@ -66,7 +66,23 @@ def volumes(folder, rng):
     image = saved(folder / "i.npy", rng.integers(0, 60000, (12, 20, 20), np.uint16))
     label = saved(folder / "l.npy", rng.integers(0, 3, (12, 20, 20), np.uint32))
     convert.npy2zarr(image, folder / "d", label=label, patch=(4, 6, 6))
-    return readers.VolumeDataset(folder / "d", (4, 6, 6), samples_per_epoch=22)
+    return readers.VolumeDataset(
+        folder / "d",
+        (4, 6, 6),
+        22,
+        normalize=True,
+        flip=True,
+        rotate=True,
+        pad_size=2,
+        foreground_prob=0.3,
+    )
+
+
+@kind
+def tiles(folder, rng):
+    image = saved(folder / "i.npy", rng.random((20, 22, 2), np.float32))
+    convert.npy2zarr(image, folder / "d", axes="yxc", codec="lz4")
+    return readers.VolumeDataset(folder / "d", (6, 6), mode="grid", channels_last=True, cache="1MB")
 
 
 @kind

@@ -160,3 +160,13 @@ def test_the_stock_pipeline_notices_damage(tmp_path):
     os.truncate(path, 4096)
     with pytest.raises(ShardmillError, match="wrong size"):
         [*ShardDataset(tmp_path / "d").to_webdataset()]
+
+
+def test_the_stock_pipeline_of_a_view_reshuffles_under_fresh_workers(numbered):
+    pipeline = numbered(40)[::2].to_webdataset(shuffle=8)
+    loader = torch.utils.data.DataLoader(
+        pipeline, None, num_workers=2, multiprocessing_context="fork"
+    )
+    first, second = ([sample["label"] for sample in loader] for _ in range(2))
+    assert first != second
+    assert sorted(first) == sorted(second) == [*range(0, 40, 2)]

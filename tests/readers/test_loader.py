@@ -259,3 +259,24 @@ def test_stats_tell_a_starved_loop_from_a_fed_one(numbered, monkeypatch):
 def test_arguments_are_checked_at_construction(options, message):
     with pytest.raises(ShardmillError, match=message):
         Loader(Noisy(), **{"batch_size": 1, **options})
+
+
+def test_loading_a_state_rewinds_a_running_stream(numbered):
+    loader = Loader(numbered(20), 4)
+    stream = loader.repeat()
+    next(stream)
+    state, expected = loader.state_dict(), labels(itertools.islice(stream, 6))
+    loader.load_state_dict(state)
+    assert labels(itertools.islice(stream, 6)) == expected
+    stream.close()
+    with pytest.raises(ShardmillError, match="within a `for`"):
+        for _ in loader:
+            loader.load_state_dict(state)
+
+
+def test_collating_never_rounds_an_integer(numbered):
+    def mix(sample, rng):
+        return {"big": [2**60 + 1, 0.5][sample["label"]], "small": [1, 0.5][sample["label"]]}
+
+    (batch,) = Loader(numbered(2), 2, shuffle=False, transform=mix)
+    assert (batch["big"], batch["small"].tolist()) == ([2**60 + 1, 0.5], [1, 0.5])

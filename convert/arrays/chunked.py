@@ -1,0 +1,61 @@
+"""HDF5 and Zarr arrays, whose libraries read any box."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...formats.foreign_zarr import describe_image, open_zarr
+from ...formats.zarr_array import Shape, box
+from ..sources import Source
+from .base import ArrayFile, Geometry
+from .numpy_files import choose_array
+
+
+@dataclass(frozen=True)
+class _Hdf5File(ArrayFile):
+    key: str
+
+    def _read(self, start: Shape, size: Shape) -> np.ndarray:
+        import h5py
+
+        with h5py.File(self.source.path, "r", locking=False) as file:
+            return np.asarray(file[self.key][box(start, size)])
+
+
+@dataclass(frozen=True)
+class _ZarrFile(ArrayFile):
+    path: str
+
+    def _read(self, start: Shape, size: Shape) -> np.ndarray:
+        return np.asarray(open_zarr(self.path)[box(start, size)])
+
+
+def open_hdf5(source: Source, scratch: Path) -> ArrayFile:
+    import h5py
+
+    with h5py.File(source.path, "r", locking=False) as file:
+        names: list[str] = []
+        file.visititems(
+            lambda name, node: names.append(name) if getattr(node, "ndim", 0) > 1 else None
+        )
+        linked = source.key and isinstance(file.get(source.key), h5py.Dataset)
+        array = file[key := source.key if linked else choose_array(source, names)]
+        labels = [axis.label.lower() for axis in array.dims]
+        axes = "".join(labels) if all(label in [*"tczyx"] for label in labels) else ""
+        sizes = np.ravel(array.attrs.get("element_size_um", ())).tolist()  # Fiji's and ilastik's.
+        spacing = dict(zip("xyz", sizes[::-1], strict=False))
+        geometry = Geometry(axes, spacing, "micrometer" if spacing else None)
+        return _Hdf5File(
+            source, array.shape, array.dtype.newbyteorder("=").str, key, geometry=geometry
+        )
+
+
+def open_zarr_source(source: Source) -> ArrayFile:
+    try:
+        image = describe_image(os.path.join(source.path, source.key) if source.key else source.path)
+    except ValueError as error:
+        raise source.error(f"{error}.") from None
+    geometry = Geometry(image.axes, image.spacing, image.unit)
+    return _ZarrFile(source, image.shape, image.dtype, image.path, geometry=geometry)

@@ -1,0 +1,166 @@
+"""TIFF stacks, PNG images, and folders of either as the slices of one volume."""
+
+import contextlib
+import logging
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from ...formats import images
+from ...formats.npy import Header
+from ...formats.units import format_shape
+from ..sources import Source, is_clutter, natural_key
+from .base import ArrayFile, Geometry
+from .numpy_files import choose_array
+from .raw import open_packed, open_raw
+
+_SLICES = (".png", ".tif", ".tiff")
+_LETTERS = {"X": "x", "Y": "y", "Z": "z", "C": "c", "S": "c", "T": "t"}
+_UNITS = {"nm": "nanometer", "mm": "millimeter"}
+_UNITS |= dict.fromkeys(("micron", "um", "\u00b5m", "\u03bcm", "\\u00B5m"), "micrometer")
+
+
+def open_tiff(source: Source, scratch: Path) -> ArrayFile:
+    with _tiff(source.path) as file:
+        stack = _stack(source, file)
+        shape, axes = stack[0].shape, "".join(_LETTERS.get(axis, "?") for axis in stack[0].axes)
+        if len(stack) > 1:
+            shape, axes = (len(stack), *shape), f"?{axes}"
+        geometry = Geometry(axes, *_tiff_spacing(file))
+        if len(stack) == 1 and (offset := stack[0].dataoffset) is not None:
+            header = Header(shape, stack[0].dtype.newbyteorder(file.byteorder), False, offset)
+            return open_raw(source, stack[0].keyframe.parent.filehandle.path, header, geometry)
+        header = Header(shape, stack[0].dtype, False, 0)
+    return open_packed(source, header, _tiff_pages, geometry, scratch)
+
+
+def open_png(source: Source, scratch: Path) -> ArrayFile:
+    info = images.probe_image(Path(source.path).read_bytes())
+    header = Header(info.shape, np.dtype(info.dtype), False, 0)
+    return open_packed(source, header, _png_pixels, Geometry("yxc"[: len(info.shape)]), scratch)
+
+
+def open_slices(source: Source, scratch: Path) -> ArrayFile:
+    paths = _slice_files(Path(source.path))
+    first = _open_slice(paths[0], scratch)
+    geometry = Geometry(f"z{first.geometry.axes}", first.geometry.spacing, first.geometry.unit)
+    header = Header((len(paths), *first.shape), np.dtype(first.dtype), False, 0)
+    return open_packed(source, header, _slices, geometry, scratch)
+
+
+def holds_slices(folder: Path) -> bool:
+    """Whether a folder's pictures, judging by the first, are flat."""
+    if not (paths := _slice_files(folder)) or any(
+        p.is_dir() and not is_clutter(p.name) for p in folder.iterdir()
+    ):
+        return False
+    if paths[0].suffix.lower() == ".png":
+        return True
+    with contextlib.suppress(Exception), _tiff(str(paths[0])) as file:  # Opening it will say more.
+        return len(file.pages) == 1 and set(file.series[0].axes) <= set("YXS")
+    return False
+
+
+def _slice_files(folder: Path) -> list[Path]:
+    found = (p for p in folder.iterdir() if p.suffix.lower() in _SLICES and not is_clutter(p.name))
+    return sorted(found, key=lambda path: natural_key(path.name))
+
+
+def _open_slice(path: Path, scratch: Path) -> ArrayFile:
+    return (open_png if path.suffix.lower() == ".png" else open_tiff)(Source.at(path), scratch)
+
+
+def _slices(source: Source) -> Iterator[np.ndarray]:
+    first = ""
+    for path in _slice_files(Path(source.path)):
+        try:
+            blocks = _png_pixels if path.suffix.lower() == ".png" else _tiff_pages
+            pixels = np.stack([*blocks(Source.at(path))])
+        except (ValueError, RuntimeError) as error:
+            raise source.error(
+                f"the slice {path.name} cannot be read: {error}. Restore it."
+            ) from None
+        kind = f"{format_shape(pixels.shape[len(pixels) == 1 :])} {pixels.dtype}"
+        if kind != (first := first or kind):
+            raise source.error(
+                f"the slice {path.name} is {kind}, but the first is {first}. "
+                "If these are separate 2D images, give a 2D --patch."
+            )
+        yield pixels
+
+
+def _png_pixels(source: Source) -> Iterator[np.ndarray]:
+    yield images.decode_image(Path(source.path).read_bytes())
+
+
+def _tiff_pages(source: Source) -> Iterator[np.ndarray]:
+    with _tiff(source.path) as file:
+        for series in _stack(source, file):
+            for page in series.pages:
+                if page is None or not all(page.databytecounts):
+                    raise ValueError("some of its planes or tiles are missing")
+                with contextlib.ExitStack() as other:
+                    if page.parent.filehandle.closed:  # A plane in another file of an OME set.
+                        page.parent.filehandle.open()
+                        other.callback(page.parent.filehandle.close)
+                    yield np.ascontiguousarray(page.asarray(maxworkers=1))
+
+
+def _stack(source: Source, file: Any) -> list[Any]:
+    """The series to read: one, or all where each page was written as a series of its own."""
+    series = file.series
+    alike = len({(s.shape, s.dtype) for s in series}) == 1 and all(
+        len(s.pages) == 1 for s in series
+    )
+    if alike and not source.key and not file.is_ome:
+        return list(series)
+    return [series[int(choose_array(source, [*map(str, range(len(series)))]))]]
+
+
+class _Complaints(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        if any(sign in text for sign in ("page offset", "corrupt", "missing", "failed to read")):
+            self.messages.append(text)
+
+
+@contextlib.contextmanager
+def _tiff(path: str) -> Iterator[Any]:
+    """tifffile only logs that a stack is cut short, and goes on with fewer pages or with zeros."""
+    import tifffile
+
+    logger, complaints = logging.getLogger("tifffile"), _Complaints()
+    logger.addHandler(complaints)
+    try:
+        with tifffile.TiffFile(path) as file:
+            yield file
+    finally:
+        logger.removeHandler(complaints)
+    if complaints.messages:
+        raise ValueError(f"it is cut short or damaged ({complaints.messages[0]})")
+
+
+def _tiff_spacing(file: Any) -> tuple[dict[str, float], str | None]:
+    if file.is_ome:
+        pixels = ElementTree.fromstring(file.ome_metadata).find(".//{*}Pixels")
+        given = {} if pixels is None else pixels.attrib
+        sizes = {
+            a.lower(): float(given[key]) for a in "XYZ" if (key := f"PhysicalSize{a}") in given
+        }
+        units = {_UNITS.get(given.get(f"PhysicalSize{a.upper()}Unit", "um")) for a in sizes}
+        return (sizes, units.pop()) if len(units) == 1 else ({}, None)
+    if file.is_imagej and {"unit", "spacing"} & (given := file.imagej_metadata).keys():
+        sizes = {a: 1 / n for a, n in zip("xy", file.pages.first.resolution, strict=True) if n}
+        sizes["z"] = abs(float(given.get("spacing", 1)))
+        return {a: n for a, n in sizes.items() if math.isfinite(n)}, _UNITS.get(
+            given.get("unit", "")
+        )
+    return {}, None

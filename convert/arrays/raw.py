@@ -1,0 +1,124 @@
+"""Arrays that lie in a file as they would in memory, and compressed ones made to."""
+
+import functools
+import math
+import mmap
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from ...formats.checksums import hex_checksum
+from ...formats.npy import Header
+from ...formats.zarr_array import Shape, box
+from ..sources import Source
+from .base import ArrayFile, Geometry
+
+_MOST_MAPPED = 1 << 26
+_MOST_IN_MEMORY = 1 << 27
+
+Blocks = Callable[[Source], Iterable[Any]]
+"""Gives an array's bytes in order, as bytes or as contiguous arrays."""
+
+
+@dataclass(frozen=True)
+class RawFile(ArrayFile):
+    """An array that lies in a file as it would in memory."""
+
+    path: str
+    offset: int
+    stored_dtype: str
+
+    def _read(self, start: Shape, size: Shape) -> np.ndarray:
+        step = -1 if self.fortran else 1
+        out = np.empty(size[::step], self.dtype)
+        with open(self.path, "rb") as file:
+            if os.fstat(file.fileno()).st_size < self.offset + self.nbytes:
+                raise ValueError("it has been cut short")
+            if out.size:
+                self._copy(file, self.offset, self.shape[::step], start[::step], out)
+        return out.T if self.fortran else out
+
+    def _copy(
+        self, file: IO[bytes], offset: int, shape: Shape, start: Shape, out: np.ndarray
+    ) -> None:
+        """Map a little of the file at a time, so that memory stays flat in any order."""
+        stride = math.prod(shape[1:]) * out.itemsize
+        if stride > _MOST_MAPPED:
+            for n, part in enumerate(out):
+                self._copy(file, offset + (start[0] + n) * stride, shape[1:], start[1:], part)
+            return
+        for first in range(0, len(out), rows := _MOST_MAPPED // stride):
+            part = out[first : first + rows]
+            begin = offset + (start[0] + first) * stride
+            slack = begin % mmap.ALLOCATIONGRANULARITY
+            with mmap.mmap(
+                file.fileno(),
+                slack + len(part) * stride,
+                access=mmap.ACCESS_READ,
+                offset=begin - slack,
+            ) as mapped:
+                slab = np.ndarray((len(part), *shape[1:]), self.stored_dtype, mapped, slack)
+                part[...] = slab[box((0, *start[1:]), part.shape)]
+                del slab
+
+
+@dataclass(frozen=True)
+class _PackedFile(ArrayFile):
+    stored_dtype: str
+    blocks: Blocks
+
+    def _read(self, start: Shape, size: Shape) -> np.ndarray:
+        return _unpacked(self)[box(start, size)]
+
+
+@functools.lru_cache(maxsize=1)
+def _unpacked(file: _PackedFile) -> np.ndarray:
+    data = b"".join(file.blocks(file.source))
+    _check_size(len(data), file.nbytes)
+    return np.ndarray(file.shape, file.stored_dtype, data, order="F" if file.fortran else "C")
+
+
+forget_unpacked = _unpacked.cache_clear
+
+
+def open_raw(source: Source, path: str, header: Header, geometry: Geometry) -> ArrayFile:
+    shape, dtype, fortran, offset = header
+    if (size := os.path.getsize(path)) < offset + header.nbytes:
+        _check_size(max(size - offset, 0), header.nbytes)
+    native = dtype.newbyteorder("=").str
+    return RawFile(
+        source, shape, native, path, offset, dtype.str, fortran=fortran, geometry=geometry
+    )
+
+
+def open_packed(
+    source: Source, header: Header, blocks: Blocks, geometry: Geometry, scratch: Path
+) -> ArrayFile:
+    """An array that can only be read from its start: in memory if small, else by way of a file."""
+    shape, dtype, fortran, _ = header
+    if header.nbytes <= _MOST_IN_MEMORY:
+        native = dtype.newbyteorder("=").str
+        return _PackedFile(
+            source, shape, native, dtype.str, blocks, fortran=fortran, geometry=geometry
+        )
+    with open(path := scratch / hex_checksum(repr(source).encode()), "wb") as file:
+        file.writelines(blocks(source))
+        _check_size(file.tell(), header.nbytes)
+    return open_raw(source, str(path), header._replace(offset=0), geometry)
+
+
+def read_blocks(stream: IO[bytes], most: int) -> Iterable[bytes]:
+    """The rest of a stream, to its end so that its CRC is checked, but not far past `most`."""
+    while most >= 0 and (block := stream.read(1 << 22)):
+        most -= len(block)
+        yield block
+
+
+def _check_size(found: int, promised: int) -> None:
+    if found != promised:
+        cause = "cut short" if found < promised else "too long"
+        raise ValueError(f"it is {cause}: it has {found:,} bytes of data, not {promised:,}")

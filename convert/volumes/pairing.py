@@ -1,0 +1,63 @@
+"""Which label, or mask, belongs to which image."""
+
+import itertools
+import re
+from collections import Counter
+
+from ...formats.errors import ShardmillError, listing
+from ...formats.units import counted
+from ..sources import Source
+
+_ROLE_WORDS = set(
+    """image images img im raw vol volume input inputs data ct label labels lab lbl seg segs gt
+    segmentation segmentations mask masks aux target targets""".split()  # noqa: SIM905
+)
+
+Words = tuple[str, ...]
+
+
+def pair(
+    images: list[Source], others: list[Source], flag: str
+) -> tuple[dict[Source, Source], bool]:
+    """Each image's companion, and whether their names decided it (and not their order)."""
+    for reduce in (_as_they_are, _without_roles, _without_shared):
+        keys, other_keys = reduce(images), reduce(others)
+        if len(set(keys)) == len(keys) and Counter(other_keys) <= Counter(keys) and all(other_keys):
+            by_key = dict(zip(keys, images, strict=True))
+            return {by_key[key]: other for key, other in zip(other_keys, others, strict=True)}, True
+    if len(images) == len(others) == 1:
+        return {images[0]: others[0]}, True
+    keys, other_keys = _without_shared(images), _without_shared(others)
+    # Where some names match and others do not, pairing by order would shift the rest.
+    if len(images) == len(others) and not set(keys) & set(other_keys):
+        return dict(zip(images, others, strict=True)), False
+    lonely = [other.name for other, key in zip(others, other_keys, strict=True) if key not in keys]
+    raise ShardmillError(
+        f"{counted(len(images), 'image')} and {counted(len(others), 'file')} of {flag} cannot be "
+        f"paired: no one image is named like {listing(lonely or [o.name for o in others], 4)}. "
+        "Name each like its image; images without one are fine."
+    )
+
+
+def _as_they_are(sources: list[Source]) -> list[Words]:
+    words = (re.findall(r"\d+|[^\W\d_]+", source.stem.lower()) for source in sources)
+    return [tuple(word.lstrip("0") or "0" for word in name) for name in words]
+
+
+def _without_roles(sources: list[Source]) -> list[Words]:
+    return [tuple(w for w in name if w not in _ROLE_WORDS) for name in _as_they_are(sources)]
+
+
+def _without_shared(sources: list[Source]) -> list[Words]:
+    """Less the letters that all names begin with, and all that they end with, like `_0000`."""
+    names = _without_roles(sources)
+    start = _shared_start(names)
+    first = next((n for n, word in enumerate(start) if word.isdigit()), len(start))
+    names = [name[first:] for name in names]
+    last = min(len(_shared_start([name[::-1] for name in names])), min(map(len, names)) - 1)
+    return [name[: len(name) - max(last, 0)] for name in names]
+
+
+def _shared_start(names: list[Words]) -> list[str]:
+    columns = zip(*names, strict=False)
+    return [words[0] for words in itertools.takewhile(lambda w: len(set(w)) == 1, columns)]

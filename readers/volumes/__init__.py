@@ -1,0 +1,1 @@
+"""`VolumeDataset`, and what it is made of."""

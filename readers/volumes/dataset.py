@@ -1,0 +1,255 @@
+"""`VolumeDataset`: crops of 2D and 3D volumes."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, Self, TypedDict, Unpack
+
+import numpy as np
+
+from ...formats.checksums import hex_checksum
+from ...formats.errors import UsageError, listing, one_of, suggest, whole_number
+from ...formats.folder import Location
+from ...formats.memory import recycled_array
+from ...formats.units import parse_bytes, parse_shape
+from ...formats.volumes import ROLES
+from ..backend import move_axis
+from ..batches import Batch
+from ..dataset import Dataset, Indexes, held_out, selection
+from ..draws import Draws
+from ..normalization import Normalize, Normalizer
+from .extent import Extent, Region
+from .opening import open_volumes
+from .padding import PAD_MODES
+from .placing import Crop, FixedCrops, RandomCrops, Sampling, Tiles
+from .stitching import Stitcher
+from .turning import Turning
+
+
+class CropOptions(TypedDict, total=False):
+    weighting: str
+    foreground_threshold: float | None
+    max_attempts: int
+    foreground_prob: float
+    crop_to_nonzero_mask: bool
+    sample_nonzero_mask: bool
+    volumes: Indexes | None
+    region: Region | None
+    pad_size: int | Sequence[int]
+    pad_mode: str
+    overlap: float | Sequence[int]
+    flip: bool | Sequence[int]
+    rotate: bool
+
+
+class VolumeDataset(Dataset):
+    """Crops of what `npy2zarr` wrote, or of any Zarr array or OME-Zarr image.
+
+    A sample has `image`, and `label`, `label_aux` and `mask` where stored, each `(C,*patch_size)`;
+    `volume`, its number; and `position`, the crop's corner.
+
+    Args:
+        mode: "train" draws crops, "val" has fixed ones, and "grid" tiles every volume.
+        normalize: True for the store's mean and deviation of `image`, or saved statistics.
+        cache: Keep decoded chunks, up to a size such as "2GB".
+        volumes: The only volumes to use: a slice, or numbers.
+        region: The only part of each to use: for each axis a slice of voxels, or of shares.
+        pad_size: A margin around each volume, filled by `pad_mode`, that crops may reach into.
+        overlap: Between the tiles of "grid": a share of the patch, or voxels for each axis.
+        weighting: Draw volumes "uniform"ly, or by "size".
+        foreground_threshold: Draw again, up to `max_attempts` times, until this share of the
+            label is above 0.
+        foreground_prob: This share of crops is centred on a voxel of a uniformly drawn class.
+        crop_to_nonzero_mask: Every crop overlaps the mask's bounding box.
+        sample_nonzero_mask: Every crop is centred on a voxel of the mask.
+        flip: Flip training crops at random, along all axes or the given ones.
+        rotate: Turn them by right angles, between axes of equal spacing and patch size.
+    """
+
+    _parallel = True
+
+    def __init__(
+        self,
+        path: Location,
+        patch_size: str | Sequence[int],
+        samples_per_epoch: int = 500,
+        mode: str = "train",
+        *,
+        fields: Iterable[str] | None = None,
+        normalize: Normalize = False,
+        channels_last: bool = False,
+        cache: int | str | None = None,
+        verify: bool = True,
+        **options: Unpack[CropOptions],
+    ) -> None:
+        for name in options.keys() - CropOptions.__annotations__.keys():
+            raise UsageError(
+                f"There is no option {name!r}. {suggest(name, CropOptions.__annotations__)}"
+            )
+        self.patch_size = parse_shape("patch_size", patch_size)
+        if len(self.patch_size) not in (2, 3):
+            raise UsageError(f"patch_size must have 2 or 3 numbers, not {patch_size!r}.")
+        self._mode = one_of("mode", mode, ("train", "val", "grid"))
+        self._length = whole_number("samples_per_epoch", samples_per_epoch)
+        self._options, self._channels_last = options, channels_last
+        self._opened = open_volumes(
+            path, len(self.patch_size), verify, parse_bytes("cache", cache) if cache else 0
+        )
+        everything = self._opened.volumes
+        self.volumes: list[dict[str, Any]] = [volume.facts for volume in everything]
+        stored = {r: [v.arrays[r] for v in everything if r in v.arrays] for r in ROLES}
+        self._kinds = {
+            r: (a[0].channels, _common_type(r, {x.dtype for x in a}))
+            for r, a in stored.items()
+            if a
+        }
+        self._partial = [role for role in self._kinds if len(stored[role]) < len(everything)]
+        self._choose_fields(self._kinds, fields)
+        trailing = 0 if channels_last else len(self.patch_size)
+        stats = self._opened.stats
+        if not stats and not isinstance(normalize, bool):
+            stats = {"image": dict.fromkeys(("mean", "std"), [0] * self._kinds["image"][0])}
+        elif not stats and normalize:
+            raise UsageError(
+                f"{path} has no statistics. Pass "
+                f'normalize={{"image": {{"mean": ..., "std": ...}}}}.'
+            )
+        self._normalizer = Normalizer(stats, normalize, ["image"], trailing)
+        chosen = options.get("volumes")
+        self._place(
+            [*selection(slice(None) if chosen is None else chosen, len(everything), "volume")]
+        )
+
+    def __len__(self) -> int:
+        return int(self._tiles.bounds[-1]) if self._mode == "grid" else self._length
+
+    @property
+    def missed_crops(self) -> int:
+        """How many crops, in this process, never reached the foreground threshold or the mask."""
+        return self._random.missed
+
+    def fetch(self, indexes: np.ndarray, draws: Draws) -> Batch:
+        batch: Batch = {}
+        for role in self._fields:
+            channels, dtype = self._kinds[role]
+            batch[role] = recycled_array((len(indexes), channels, *self.patch_size), dtype)
+        rngs = draws.generators("crop") if self._mode == "train" else [None] * len(indexes)
+        crops = [
+            self._fill(index, rng, {role: batch[role][row] for role in self._fields})
+            for row, (index, rng) in enumerate(zip(indexes.tolist(), rngs, strict=True))
+        ]
+        for role in (role for role in self._partial if role in self._fields):
+            batch[f"has_{role}"] = np.array(
+                [role in self._extents[c.extent].volume.arrays for c in crops]
+            )
+        batch["volume"] = np.array([self._numbers[crop.extent] for crop in crops], np.int64)
+        batch["position"] = np.array([crop.start for crop in crops], np.int64)
+        return batch
+
+    def finish(self, batch: Batch) -> Batch:
+        finished = dict(batch)
+        for role in self._fields:
+            values = move_axis(batch[role], 1, -1) if self._channels_last else batch[role]
+            finished[role] = self._normalizer.apply(role, values)
+        return finished
+
+    def stitcher(self, out: Location, blend: str = "hann", *, overwrite: bool = False) -> Stitcher:
+        """Writes predictions for the tiles of `mode="grid"` to a store; use it in a `with`.
+
+        Where tiles overlap, "hann" and "average" blend them, and "crop" takes the nearer one.
+        """
+        if self._mode != "grid":
+            raise UsageError(
+                f'A stitcher needs mode="grid", and this dataset has mode="{self._mode}".'
+            )
+        return Stitcher(self._extents, self._tiles, self._channels_last, out, blend, overwrite)
+
+    def train_val_split(self, fraction: float = 0.1, seed: int = 0) -> tuple[Dataset, Dataset]:
+        """By whole volumes, since crops of one volume overlap. The second has fixed crops."""
+        second = held_out([extent.volume.name for extent in self._extents], fraction, seed)
+        if second.all() or not second.any():
+            raise UsageError(
+                f"train_val_split({fraction}, seed={seed}) leaves one side of {len(second)} "
+                "volumes empty. "
+                "Choose them with volumes=, or split within a volume with region=."
+            )
+        train, val = copy.copy(self), copy.copy(self)
+        val._mode = self._mode.replace("train", "val")
+        for part, chosen in ((train, ~second), (val, second)):
+            part._place(np.array(self._numbers)[chosen].tolist())
+        return train, val
+
+    def _place(self, numbers: list[int]) -> None:
+        if not numbers:
+            raise UsageError("volumes selects no volume.")
+        options, patch = self._options, self.patch_size
+        margin = options.get("pad_size", 0)
+        margin = parse_shape(
+            "pad_size", [margin] * len(patch) if isinstance(margin, int) else margin, 0
+        )
+        if len(margin) != len(patch):
+            raise UsageError(f"pad_size must be one number, or {len(patch)}; not {margin}.")
+        pad_mode = one_of("pad_mode", options.get("pad_mode", "reflect"), PAD_MODES)
+        volumes = [self._opened.volumes[number] for number in numbers]
+        self._numbers = [*map(int, numbers)]
+        self._extents = [Extent(v, patch, options.get("region"), margin, pad_mode) for v in volumes]
+        given: dict[str, Any] = dict(options)
+        sampling = Sampling(
+            **{f.name: given[f.name] for f in dataclasses.fields(Sampling) if f.name in given}
+        )
+        self._random = RandomCrops(self._extents, sampling)
+        self._turning = Turning(
+            options.get("flip", False), options.get("rotate", False), patch, volumes
+        )
+        self._tiles = Tiles(self._extents, options.get("overlap", 0.25))
+
+    def _fixed_crop(self, index: int) -> Crop:
+        return (self._tiles if self._mode == "grid" else FixedCrops(self._extents)).crop(index)
+
+    def _fill(
+        self, index: int, rng: np.random.Generator | None, arrays: dict[str, np.ndarray]
+    ) -> Crop:
+        crop = self._random.draw(rng, arrays) if rng else self._fixed_crop(index)
+        extent = self._extents[crop.extent]
+        turn = self._turning.draw(crop.extent, rng) if rng and self._turning else None
+        for role, values in arrays.items():
+            if role not in extent.volume.arrays:
+                values.fill(role == "mask")
+            elif role not in crop.read:
+                extent.read(role, crop.start, values)
+            if turn:
+                turn.apply(values)
+        return crop
+
+    def _keys(self, indexes: np.ndarray, epoch: int = 0) -> list[str]:
+        if self._mode == "train":
+            return [f"crop_{index}" for index in indexes.tolist()]
+        crops = map(self._fixed_crop, indexes.tolist())
+        return ["_".join(map(str, [self._extents[c.extent].volume.name, *c.start])) for c in crops]
+
+    def _with_fields(self, fields: list[str] | None) -> Self:
+        if self._mode == "train":
+            raise UsageError(
+                "Training crops are drawn anew each time, so they cannot be filtered. Use "
+                "foreground_threshold."
+            )
+        return super()._with_fields(
+            fields and [n for n in fields if n not in ("volume", "position")]
+        )
+
+    def _fingerprint(self) -> str:
+        places = [(e.first.tolist(), e.last.tolist()) for e in self._extents]
+        choice = repr((self._mode, self.patch_size, self._numbers, places))
+        return f"{self._opened.fingerprint}-{self._mode}-{hex_checksum(choice.encode())[:8]}"
+
+
+def _common_type(role: str, names: set[str]) -> np.dtype:
+    """A type that holds the values of every volume exactly."""
+    common = functools.reduce(np.promote_types, map(np.dtype, names))
+    if common.kind == "f" and names & {"int64", "uint64"}:
+        raise UsageError(
+            f"The volumes' {role} is {listing(sorted(names))}, and no type holds all. Cast "
+            "them alike."
+        )
+    return np.dtype(common)

@@ -1,0 +1,148 @@
+"""The volumes of a store of ours, or of someone else's Zarr array or OME-Zarr image."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...formats.errors import FileError, UsageError, listing
+from ...formats.folder import Folder, Location
+from ...formats.foreign_zarr import ForeignImage, describe_image, is_zarr, open_zarr
+from ...formats.manifest import find_manifest, load_manifest
+from ...formats.store_reader import Store
+from ...formats.zarr_array import Shape, box
+from ..normalization import Stats
+
+
+@dataclass(frozen=True, eq=False)
+class StoredArray:
+    store: Store
+    entry: dict[str, Any]
+    channels: int
+    dtype: str
+
+    def read(self, start: Sequence[int], out: np.ndarray) -> None:
+        """`out` has the channels first."""
+        array = self.store.array(self.entry)
+        if len(array.shape) > len(start):
+            array.read_into((0, *start), out)
+        else:
+            array.read_into(start, out[0])
+
+
+@dataclass(frozen=True, eq=False)
+class ForeignArray:
+    path: str
+    axes: str
+    channels: int
+    dtype: str
+
+    def read(self, start: Sequence[int], out: np.ndarray) -> None:
+        space = "zyx"[-len(start) :]
+        where = {
+            "c": slice(None),
+            **dict(zip(space, box(tuple(start), out.shape[1:]), strict=True)),
+        }
+        kept = [axis for axis in self.axes if axis in where]
+        try:
+            values = self._array[tuple(where.get(axis, 0) for axis in self.axes)]
+        except Exception as error:
+            raise FileError(self.path, f"cannot be read: {error}. Restore the array.") from error
+        out[...] = values.transpose([kept.index(axis) for axis in where if axis in kept])
+
+    @functools.cached_property
+    def _array(self) -> Any:
+        return open_zarr(self.path)
+
+
+class Volume(NamedTuple):
+    name: str
+    shape: Shape
+    spacing: tuple[float, ...]
+    arrays: dict[str, StoredArray | ForeignArray]
+    facts: dict[str, Any]
+
+
+class Opened(NamedTuple):
+    volumes: list[Volume]
+    stats: Stats
+    fingerprint: str
+
+
+def open_volumes(path: Location, dimensions: int, verify: bool, cache: int) -> Opened:
+    folder = Folder(path)
+    if (
+        is_zarr(folder.root)
+        and not find_manifest(folder)
+        and not any(Path(folder.root).glob("indexes-*"))
+    ):
+        volume = _foreign_volume(folder.root, dimensions)
+        return Opened([volume], {}, f"zarr-{volume.shape}")
+    store, volumes = Store(folder, load_manifest(folder, "volumes"), verify, cache), []
+    for entry in store.manifest["volumes"]:
+        if len(shape := tuple(entry["shape"])) != dimensions:
+            raise UsageError(
+                f"{folder.root}: the volumes are {len(shape)}D, so patch_size needs "
+                f"{len(shape)} numbers. "
+                "For slices of a 3D volume, use (1, H, W)."
+            )
+        arrays: dict[str, StoredArray | ForeignArray] = {
+            role: StoredArray(store, array, math.prod(array["shape"][:-dimensions]), array["dtype"])
+            for role, array in entry["arrays"].items()
+        }
+        volumes.append(Volume(entry["name"], shape, tuple(entry["spacing"]), arrays, entry))
+    return Opened(volumes, store.manifest["stats"], f"volumes-{store.fingerprint()}")
+
+
+def _foreign_volume(path: str, dimensions: int) -> Volume:
+    try:
+        images = {"image": (image := describe_image(path))}
+        labels = dict(image.labels)
+        if "mask" in labels:
+            images["mask"] = describe_image(labels.pop("mask"))
+        if len(labels) > 1 and "label" not in labels:
+            raise ValueError(
+                f"it has the labels {listing(labels)}. Choose one with npy2zarr --label"
+            )
+        if labels:
+            images["label"] = describe_image(labels.get("label") or labels.popitem()[1])
+    except (ValueError, TypeError, KeyError, IndexError, OSError) as error:
+        raise FileError(path, f"it is not one image: {error}.") from None
+    space, arrays = "zyx"[-dimensions:], {}
+    lengths = {role: _lengths(found, space) for role, found in images.items()}
+    shape = tuple(lengths["image"][axis] for axis in space)
+    for role, found in images.items():
+        if tuple(lengths[role][axis] for axis in space) != shape:
+            raise FileError(
+                found.path, f"its shape {found.shape} does not match its image's {shape}."
+            )
+        arrays[role] = ForeignArray(
+            found.path, "".join(lengths[role]), lengths[role].get("c", 1), found.dtype
+        )
+    spacing = tuple(image.spacing.get(axis, 1.0) for axis in space)
+    return Volume(
+        "volume", shape, spacing, {**arrays}, {"name": "volume", "shape": shape, "spacing": spacing}
+    )
+
+
+def _lengths(image: ForeignImage, space: str) -> dict[str, int]:
+    axes = image.axes or space
+    lengths = dict(zip(axes, image.shape, strict=False))
+    extra = [axis for axis, length in lengths.items() if axis not in f"c{space}" and length > 1]
+    if (
+        len(lengths) != len(image.shape)
+        or len(axes) != len(lengths)
+        or extra
+        or set(space) - set(axes)
+    ):
+        raise FileError(
+            image.path,
+            f"it has shape {image.shape} and "
+            f"{f'axes {image.axes}' if image.axes else 'no names for its axes'}, "
+            f"which does not suit a {len(space)}D patch. Convert it with npy2zarr --axes.",
+        )
+    return lengths
