@@ -42,6 +42,9 @@ class FileWriter:
         self._checksum.update(data)
 
     def finish(self) -> FileRecord:
+        self._file.flush()
+        if hasattr(os, "posix_fadvise"):  # Starts the writing that `sync` later waits for.
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         self._file.close()
         return {"size": self.size, "checksum": self._checksum.hexdigest()}
 

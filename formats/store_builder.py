@@ -24,6 +24,7 @@ class StoreBuilder:
         self._files: dict[str, tuple[Path, FileRecord]] = {}
         self._entries: list[dict[str, Any]] = []
         self._indexes = bytearray()
+        self._unsynced: list[Path] = []
 
     def add_group(self, path: str, attributes: dict[str, Any]) -> None:
         self._add_node(path, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
@@ -55,6 +56,8 @@ class StoreBuilder:
         size = (len(self._indexes),)
         self._add_node("indexes/bytes", array_metadata(size, "uint8", size))
         self._add_file("indexes/bytes/c/0", self._indexes)
+        for path in self._unsynced:
+            sync(path)
         tag = json_checksum([(name, record) for name, (_, record) in self._files.items()])[:10]
         for entry in self._entries:
             entry["path"] = _tagged(entry["path"], tag)
@@ -68,7 +71,7 @@ class StoreBuilder:
     def _add_file(self, name: str, data: bytes | bytearray) -> None:
         staged = self._scratch / f"node-{len(self._files)}"
         self._files[name] = staged, write_file(staged, data)
-        sync(staged)
+        self._unsynced.append(staged)
 
 
 def _tagged(path: str, tag: str) -> str:

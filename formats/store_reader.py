@@ -3,17 +3,17 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from . import npy
 from .cache import Cache
-from .checksums import checksum, hex_checksum, json_checksum
+from .checksums import Bytes, checksum, hex_checksum, json_checksum
 from .errors import DamageError
 from .folder import Folder
 from .manifest import Manifest
-from .zarr_array import ArraySpec, grid_of, shard_name
+from .zarr_array import ArraySpec, Shape, grid_of, shard_name
 
 Slices = tuple[slice, ...]
 
@@ -68,6 +68,9 @@ class StoreArray:
             )
             for axis, size in enumerate(spec.chunks)
         ]
+        self._strides = tuple(
+            math.prod(spec.chunks[axis + 1 :]) * self.dtype.itemsize for axis in range(len(grid))
+        )
         self._shard_file = functools.cache(self._find_shard_file)
 
     def read(self, start: Sequence[int], size: Sequence[int]) -> np.ndarray:
@@ -77,49 +80,63 @@ class StoreArray:
 
     def read_into(self, start: Sequence[int], out: np.ndarray) -> None:
         """Fill `out` with the box at `start`, which lies within the array."""
+        if out.dtype != self.dtype or out.strides[-1] != out.itemsize:
+            out[...] = self.read(start, out.shape)
+            return
+        *outer, columns = map(self._pieces, range(out.ndim), start, out.shape)
+        blocks: list[tuple[int, int, int, Slices, Shape]] = [(0, 0, 0, (), ())]
+        for pieces in outer:
+            blocks = [
+                (number + n, shard + s, offset + o, (*target, t), (*shape, length))
+                for number, shard, offset, target, shape in blocks
+                for n, s, o, t, length in pieces
+            ]
         mapped: dict[int, memoryview] = {}
-        cache = self._cache
-        for number, shard, source, target in self._pieces(start, out.shape):
-            if cache is None or (chunk := cache.get((self._path, number))) is None:
-                if shard not in mapped:
-                    mapped[shard] = memoryview(self._folder.map(*self._shard_file(shard)))
-                chunk = self._chunk(number, shard, mapped[shard])
-                if cache:
-                    cache.put((self._path, number), chunk, chunk.nbytes)
-            out[target] = chunk[source]
+        for n, s, o, t, length in columns:
+            # With each row as one item, NumPy copies 1.5 times as fast.
+            row = _row_type(length * out.itemsize)
+            rows = out[..., t].view(row)[..., 0]
+            for number, shard, offset, target, shape in blocks:
+                chunk = self._chunk(number + n, shard + s, mapped)
+                rows[target] = np.ndarray(shape, row, chunk, offset + o, self._strides[:-1])
 
-    def _pieces(
-        self, start: Sequence[int], size: Sequence[int]
-    ) -> list[tuple[int, int, Slices, Slices]]:
-        """For each chunk under a box: its number, its shard, its part, and that part's place."""
-        pieces: list[tuple[int, int, Slices, Slices]] = [(0, 0, (), ())]
-        for first, length, (step, per_shard, stride, shard_stride) in zip(
-            start, size, self._axes, strict=True
-        ):
-            along = []
-            for n in range(first // step, (first + length - 1) // step + 1):
-                low, high = max(first, n * step), min(first + length, (n + 1) * step)
-                source, target = (
-                    slice(low - n * step, high - n * step),
-                    slice(low - first, high - first),
-                )
-                along.append((n * stride, n // per_shard * shard_stride, (source,), (target,)))
-            pieces = [(a + e, b + f, c + g, d + h) for a, b, c, d in pieces for e, f, g, h in along]
+    def _pieces(self, axis: int, first: int, length: int) -> list[tuple[int, int, int, slice, int]]:
+        """A span, cut at the chunks. For each piece: what it adds to the chunk's number, to the
+        shard's, and to the offset within the chunk; and its place and length in the span.
+        """
+        step, per_shard, stride, shard_stride = self._axes[axis]
+        pieces = []
+        for n in range(first // step, (first + length - 1) // step + 1):
+            low, high = max(first, n * step), min(first + length, (n + 1) * step)
+            offset, place = (low - n * step) * self._strides[axis], slice(low - first, high - first)
+            pieces.append((n * stride, n // per_shard * shard_stride, offset, place, high - low))
         return pieces
 
-    def _chunk(self, number: int, shard: int, file: memoryview) -> np.ndarray:
+    def _chunk(self, number: int, shard: int, mapped: dict[int, memoryview]) -> Bytes:
+        if self._cache and (chunk := self._cache.get((self._path, number))):
+            return cast(bytes, chunk)
+        if (file := mapped.get(shard)) is None:
+            file = mapped[shard] = memoryview(self._folder.map(*self._shard_file(shard)))
         offset, length, expected = self._table[number].tolist()
         try:
             if self._verify and not self._verified[number]:
                 if checksum(file[offset : offset + length]) != expected:
                     raise ValueError("it does not match its checksum")
                 self._verified[number] = True
-            return self.spec.decode_chunk(file[offset : offset + length - 4])
+            data = self.spec.decode_chunk(file[offset : offset + length - 4])
         except ValueError as error:
             path = self._folder.path(self._shard_file(shard)[0])
             raise DamageError(path, f"the chunk at byte {offset:,} is damaged: {error}") from None
+        if self._cache:
+            self._cache.put((self._path, number), data, len(data))
+        return data
 
     def _find_shard_file(self, shard: int) -> tuple[str, int]:
         cell = tuple(map(int, np.unravel_index(shard, self._shard_grid)))
         name = f"{self._path}/{shard_name(cell)}"
         return name, self._files[name]["size"]
+
+
+@functools.cache
+def _row_type(size: int) -> np.dtype:
+    return np.dtype((np.void, size))

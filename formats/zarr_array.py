@@ -1,5 +1,6 @@
 """One sharded Zarr v3 array: its metadata, and the bytes of its chunks and shards."""
 
+import functools
 import itertools
 import math
 import threading
@@ -16,7 +17,7 @@ from .checksums import Bytes, FileRecord, FileWriter, RunningChecksum
 
 CODECS = ("none", "zstd", "lz4")
 
-_ZSTD_LEVEL = 1
+_ZSTD_LEVEL = 3
 _LZ4_LEVEL = 5
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 _CRC = {"name": "crc32c"}
@@ -93,7 +94,10 @@ class ArraySpec:
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
-    @property
+    def __getstate__(self) -> dict[str, Any]:
+        return asdict(self)  # Without what is cached, which would change a task's identity.
+
+    @functools.cached_property
     def chunk_bytes(self) -> int:
         return math.prod(self.chunks) * np.dtype(self.dtype).itemsize
 
@@ -122,8 +126,8 @@ class ArraySpec:
         found = array_metadata(self.shape, self.dtype, self.shards, codecs)
         return found | {"dimension_names": dimension_names}
 
-    def decode_chunk(self, data: Bytes) -> np.ndarray:
-        """A read-only chunk, from its stored bytes less the CRC. Raises ValueError on damage."""
+    def decode_chunk(self, data: Bytes) -> Bytes:
+        """A chunk's values, from its stored bytes less the CRC. Raises ValueError on damage."""
         try:
             if self.codec == "zstd":
                 if zstandard.frame_content_size(data) != self.chunk_bytes:
@@ -135,7 +139,9 @@ class ArraySpec:
                 data = imagecodecs.blosc_decode(data, numthreads=1, out=self.chunk_bytes)
         except (zstandard.ZstdError, RuntimeError) as error:
             raise ValueError(str(error)) from None
-        return np.frombuffer(data, self.dtype).reshape(self.chunks)
+        if len(data) != self.chunk_bytes:
+            raise ValueError("it has the wrong size")
+        return data
 
     def _blosc(self) -> dict[str, Any]:
         size = np.dtype(self.dtype).itemsize

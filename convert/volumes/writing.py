@@ -42,8 +42,11 @@ def write_part(
     start, size = spec.shard_region(cell)
     values = file.read(start, size).astype(spec.dtype, copy=False)
     if role not in LABEL_ROLES:
-        survey = save_survey(survey_box(file, start, values), folder) if role else []
-        return {"shard": write_shard(folder / "shard", spec, cell, values), "survey": survey}
+        shard = write_shard(folder / "shard", spec, cell, values)
+        return {
+            "shard": shard,
+            "survey": role and save_survey(survey_box(file, start, values), folder),
+        }
     found: list[tuple[np.ndarray, ...]] = []
 
     def count(number: int, chunk: np.ndarray) -> None:

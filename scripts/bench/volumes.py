@@ -23,8 +23,8 @@ PATCH, CROPS = (112, 112, 112), 48
 ONE_THREAD = {"data_copy_concurrency": {"limit": 1}, "file_io_concurrency": {"limit": 1}}
 
 
-def our_crops(path, **options):
-    loader = Loader(VolumeDataset(path, PATCH, CROPS, **options), 4, device="numpy")
+def our_crops(path, count=240, **options):
+    loader = Loader(VolumeDataset(path, PATCH, count, **options), 4, device="numpy")
     return lambda: harness.drain(loader, lambda batch: len(batch["image"]))
 
 
@@ -100,7 +100,7 @@ def compare(folder, title, volume, compressors):
     if compressors:
         npy2zarr(source, folder / "raw", patch=PATCH, codec="none", quiet=True, workers=1)
         cached = our_crops(store, cache="2GB")
-        for _ in range(20):
+        for _ in range(4):
             cached()
         harness.race(f"{title}, cached", "crops", {'shardmill, cache="2GB"': cached, **memory})
         harness.race(
@@ -111,7 +111,7 @@ def compare(folder, title, volume, compressors):
     elif hasattr(os, "posix_fadvise"):
         shutil.copytree(store, cold := folder / "cold")
         os.sync()
-        contenders = {"shardmill": lambda: our_crops(cold)(), **dict([*peers.items()][:1])}
+        contenders = {"shardmill": lambda: our_crops(cold, CROPS)(), **dict([*peers.items()][:1])}
         harness.race(
             f"{title}, first {CROPS} crops from a cold cache",
             "crops",
@@ -153,7 +153,7 @@ def start_up(name, folder):
 
     before, started = harness.memory_mb("RssAnon"), time.perf_counter()
     if name == "shardmill":
-        loader = Loader(VolumeDataset(f"{folder}/eight", PATCH, 8), 4)
+        loader = Loader(VolumeDataset(f"{folder}/eight", PATCH, 160), 4)
     else:
         load = transforms.Lambdad("image", lambda path: torch.from_numpy(np.load(path)[None]))
         steps = transforms.Compose([load, transforms.RandSpatialCropd("image", PATCH)])
@@ -165,7 +165,7 @@ def start_up(name, folder):
         )
     next(iter(loader))
     first, started = time.perf_counter() - started, time.perf_counter()
-    rate = sum(len(batch["image"]) for _ in range(40) for batch in loader) / (
+    rate = sum(len(batch["image"]) for _ in range(160 // len(loader)) for batch in loader) / (
         time.perf_counter() - started
     )
     private = harness.memory_mb("RssAnon") - before
@@ -187,7 +187,7 @@ def main():
             subprocess.run([sys.executable, __file__, name, folder], check=True)
     labels = np.load(harness.public("volumes/seg/pinky40_512.npz"))["labels"].T
     with harness.scratch() as folder:
-        zstd = [zarr.codecs.ZstdCodec(level=1)]
+        zstd = [zarr.codecs.ZstdCodec(level=3)]
         converting(folder, *compare(folder, "Labels, uint32 512^3, zstd", labels, zstd), zstd)
 
 

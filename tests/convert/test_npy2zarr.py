@@ -348,4 +348,7 @@ def test_odd_files_convert_or_are_refused_clearly(tmp_path):
         if bad:
             assert path.name in result.stderr
         else:
-            assert_same(stored(out), (np.load if path.suffix == ".npy" else tifffile.imread)(path))
+            source = (np.load if path.suffix == ".npy" else tifffile.imread)(path)
+            assert_same(
+                stored(out), source.transpose(2, 0, 1) if "multi_size" in path.name else source
+            )
