@@ -162,8 +162,53 @@ def npy2zarr(**options: Any) -> None:
 
 
 @_converter
-@click.option("--field", multiple=True, metavar="NAME=TOPIC[:PATH]", help="A field of each step.")
-@click.option("--sync", metavar="TOPIC", help="Make a step of each message of this topic.")
+@click.option(
+    "--field",
+    multiple=True,
+    metavar="NAME=TOPIC[:PATH]",
+    help="A field of each step; + joins several sources. Default: every usable topic.",
+)
+@click.option("--sync", metavar="TOPIC", help="A step for each message of this topic.")
+@click.option("--fps", type=float, metavar="N", help="Or: N steps a second.")
+@click.option("--by-index", is_flag=True, help="Or: step i takes the i-th message of each topic.")
+@click.option("--clock", metavar="log|publish|header", help="The times to align by. Default: log.")
+@click.option(
+    "--align",
+    multiple=True,
+    metavar="NAME=HOW",
+    help="latest (the default), next, nearest, linear or hold.",
+)
+@click.option("--tolerance", metavar="50ms", help="Drop the steps that have an older value.")
+@click.option("--split-gap", metavar="2s", help="Begin a new episode after a longer gap.")
+@click.option("--trim", metavar="START[,END]", help="Cut this long off each episode's ends.")
+@click.option("--select", metavar="SLICE", help="Only these logs of each folder, such as 0:10.")
+@click.option(
+    "--recover", is_flag=True, help="Keep every whole message of a truncated or damaged file."
+)
+@click.option("--resize", metavar="HxW", help="Resize all images.")
+@click.option(
+    "--image-format",
+    metavar="png|jpg|tiff",
+    help="For raw, video and resized frames. Default: png.",
+)
+@click.option(
+    "--quality", type=int, metavar="1-100", help="Of JPEGs that are encoded here. Default: 95."
+)
+@click.option(
+    "--metadata",
+    multiple=True,
+    metavar="RECORD",
+    help="Copy this metadata record into the manifest.",
+)
+@click.option("--task", metavar="RECORD:KEY", help="Make a field `task` of this metadata value.")
+@click.option("--episode-values", metavar="CSV", help="A row of further fields for each log.")
+@click.option(
+    "--steps-per-sample",
+    type=int,
+    metavar="N",
+    help="Pack small numeric steps, to save tar headers.",
+)
+@click.option("--config", metavar="TOML", help="Read these options from a file. Flags come first.")
 @_shard_size
 def mcap2wds(**options: Any) -> None:
     """MCAP robot logs to shards of time-aligned episodes.

@@ -32,6 +32,7 @@ from .progress import Progress
 from .sources import Source
 from .tasks import Task, Written, find_written, grouped, run_tasks, write_durably
 
+_MOST_WARNINGS = 100
 _WORTH_A_POOL = 1 << 27  # Less than this is converted before the workers have started.
 
 
@@ -273,4 +274,6 @@ def _summarise(
 def _alerts(summary: Summary) -> list[str]:
     """What must be seen even with `quiet`."""
     skipped = [f"Skipped {source}: {cause}" for source, cause in summary.skipped.items()]
-    return skipped + [f"Warning: {warning}" for warning in summary.warnings]
+    warnings = [f"Warning: {warning}" for warning in summary.warnings[:_MOST_WARNINGS]]
+    more = len(summary.warnings) - len(warnings)
+    return skipped + warnings + [f"... and {counted(more, 'more warning')}."] * bool(more)

@@ -32,6 +32,32 @@ def tally(rows: np.ndarray) -> Tally:
     return _merge_moments(parts) | _quantiles(finite.sum(axis=0), pick)
 
 
+class Gatherer:
+    """Tallies values that arrive a few at a time, a large batch at a time."""
+
+    def __init__(self, columns: int) -> None:
+        self._columns, self._size = columns, 0
+        self._waiting: list[np.ndarray] = []
+        self._parts: list[Tally] = []
+
+    def add(self, values: np.ndarray) -> None:
+        self._waiting.append(values.copy())  # A view would keep its whole chunk in memory.
+        self._size += values.size + 16
+        if self._size > 1 << 22:
+            self._flush()
+
+    def result(self) -> Tally | None:
+        self._flush()
+        return merge_tallies(self._parts) if self._parts else None
+
+    def _flush(self) -> None:
+        if self._waiting and len(values := np.concatenate(self._waiting, axis=None)):
+            self._parts.append(tally(values.reshape(-1, self._columns)))
+        self._waiting, self._size = [], 0
+        if len(self._parts) > 128:
+            self._parts = [merge_tallies(self._parts)]
+
+
 def tally_counts(values: np.ndarray, counts: np.ndarray) -> Tally:
     """Of one column, from how often each of its rising values occurs. It is exact throughout."""
     numbers, total = values.astype(np.float64), int(counts.sum())

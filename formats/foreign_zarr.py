@@ -2,9 +2,12 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from .errors import listing
+from .errors import DamageError, listing
+from .folder import Folder
+from .manifest import STORE_MANIFEST, find_manifest, listed_files
 
 _MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
@@ -34,6 +37,7 @@ def open_zarr(path: str) -> Any:
 
 def describe_image(path: str) -> ForeignImage:
     """Raises ValueError, with the cause, unless the path is one array or one image."""
+    _check_if_ours(path)
     node = open_zarr(path)
     if hasattr(node, "shape"):
         names = getattr(node.metadata, "dimension_names", None) or node.attrs.get(
@@ -65,6 +69,16 @@ def describe_image(path: str) -> ForeignImage:
     return ForeignImage(
         array.path, array.shape, array.dtype, axes, spacing, described[-1].get("unit"), labels
     )
+
+
+def _check_if_ours(path: str) -> None:
+    """Within a store of ours, a lost shard is known to be damage, and not zeros."""
+    inner = Path(os.path.abspath(path))
+    for root in (parent for parent in inner.parents[:4] if (parent / STORE_MANIFEST).is_file()):
+        prefix, folder = f"{inner.relative_to(root).as_posix()}/", Folder(root)
+        for name, record in listed_files(find_manifest(folder) or {}).items():
+            if name.startswith(prefix) and folder.size(name) != record["size"]:
+                raise DamageError(folder.path(name), "the file has the wrong size")
 
 
 def _ome(group: Any) -> Any:

@@ -284,4 +284,6 @@ class Subset(Dataset):
         self._whole._ignore(batch, pad)
 
     def _with_fields(self, fields: list[str] | None) -> Self:
-        return type(self)(self._whole._with_fields(fields), self._indexes)
+        narrow = copy.copy(self)
+        narrow._whole = self._whole._with_fields(fields)
+        return narrow

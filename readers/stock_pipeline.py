@@ -100,7 +100,7 @@ class _Decoder:
             stored = self._firsts[sample["__url__"]] + sample["__number__"]
             reader.current = stored, sample
             indexes = dataset._within(stored)
-            if self._only is not None:
+            if self._only is not None and len(indexes):
                 indexes = self._only[
                     slice(*np.searchsorted(self._only, [indexes[0], indexes[-1] + 1]))
                 ]

@@ -13,6 +13,9 @@ from ...formats.errors import ShardmillError
 from ...formats.zarr_array import Shape
 from ..sources import Source
 
+UNITS = {"A": "angstrom", "nm": "nanometer", "mm": "millimeter", "cm": "centimeter", "m": "meter"}
+UNITS |= dict.fromkeys(("micron", "um", "\u00b5m", "\u03bcm", "\\u00B5m"), "micrometer")
+
 _OUR_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -26,6 +29,8 @@ class Geometry:
     unit: str | None = None
     extras: Mapping[str, Any] = field(default_factory=dict)
     """For the manifest."""
+    doubt: str = ""
+    """What the user should check."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """HDF5 and Zarr arrays, whose libraries read any box."""
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +44,8 @@ def open_hdf5(source: Source, scratch: Path) -> ArrayFile:
         linked = source.key and isinstance(file.get(source.key), h5py.Dataset)
         array = file[key := source.key if linked else choose_array(source, names)]
         labels = [axis.label.lower() for axis in array.dims]
+        if isinstance(tags := array.attrs.get("axistags"), str):  # ilastik's.
+            labels = [axis["key"] for axis in json.loads(tags)["axes"]]
         axes = "".join(labels) if all(label in [*"tczyx"] for label in labels) else ""
         sizes = np.ravel(array.attrs.get("element_size_um", ())).tolist()  # Fiji's and ilastik's.
         spacing = dict(zip("xyz", sizes[::-1], strict=False))

@@ -11,10 +11,8 @@ import numpy as np
 from ...formats.npy import Header
 from ...formats.zarr_array import Shape
 from ..sources import Source
-from .base import ArrayFile, Geometry
+from .base import UNITS, ArrayFile, Geometry
 from .raw import open_packed, open_raw, read_blocks
-
-_UNITS = {"mm": "millimeter", "micron": "micrometer", "meter": "meter"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ def open_nifti(source: Source, scratch: Path) -> ArrayFile:
     spacing = {
         axis: float(str(size)) for axis, size in zip("xyz", image.header.get_zooms(), strict=False)
     }
-    unit = _UNITS.get(image.header.get_xyzt_units()[0])
+    unit = UNITS.get(image.header.get_xyzt_units()[0].replace("meter", "m"))
     geometry = Geometry("xyztc??"[: len(header.shape)], spacing, unit, extras)
     if source.path.lower().endswith(".gz"):
         stored = open_packed(source, header, _blocks, geometry, scratch)

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,16 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ...formats import images
+from ...formats.errors import listing
 from ...formats.npy import Header
 from ...formats.units import format_shape
 from ..sources import Source, is_clutter, natural_key
-from .base import ArrayFile, Geometry
+from .base import UNITS, ArrayFile, Geometry
 from .numpy_files import choose_array
 from .raw import open_packed, open_raw
 
 _SLICES = (".png", ".tif", ".tiff")
 _LETTERS = {"X": "x", "Y": "y", "Z": "z", "C": "c", "S": "c", "T": "t"}
-_UNITS = {"nm": "nanometer", "mm": "millimeter"}
-_UNITS |= dict.fromkeys(("micron", "um", "\u00b5m", "\u03bcm", "\\u00B5m"), "micrometer")
 
 
 def open_tiff(source: Source, scratch: Path) -> ArrayFile:
@@ -47,9 +47,23 @@ def open_png(source: Source, scratch: Path) -> ArrayFile:
 def open_slices(source: Source, scratch: Path) -> ArrayFile:
     paths = _slice_files(Path(source.path))
     first = _open_slice(paths[0], scratch)
-    geometry = Geometry(f"z{first.geometry.axes}", first.geometry.spacing, first.geometry.unit)
+    geometry = Geometry(
+        f"z{first.geometry.axes}", first.geometry.spacing, first.geometry.unit, doubt=_doubt(paths)
+    )
     header = Header((len(paths), *first.shape), np.dtype(first.dtype), False, 0)
     return open_packed(source, header, _slices, geometry, scratch)
+
+
+def _doubt(paths: list[Path]) -> str:
+    """Slices should differ in one number, which rises evenly."""
+    numbers = [[*map(int, re.findall(r"\d{1,18}", path.stem))] for path in paths]
+    varying = [column for column in zip(*numbers, strict=False) if len(set(column)) > 1]
+    if len(varying) > 1 or len({re.sub(r"\d+", "", path.name) for path in paths}) > 1:
+        return f"its slices differ in more than one number. Check that {listing((p.name for p in paths), 4)} are one stack, in order."
+    steps = np.diff(varying[0]) if varying else np.zeros(1)
+    if len(gaps := np.flatnonzero(steps != steps.min())):
+        return f"{paths[gaps[0] + 1].name} follows {paths[gaps[0]].name}. Check that no slice is missing."
+    return ""
 
 
 def holds_slices(folder: Path) -> bool:
@@ -155,12 +169,12 @@ def _tiff_spacing(file: Any) -> tuple[dict[str, float], str | None]:
         sizes = {
             a.lower(): float(given[key]) for a in "XYZ" if (key := f"PhysicalSize{a}") in given
         }
-        units = {_UNITS.get(given.get(f"PhysicalSize{a.upper()}Unit", "um")) for a in sizes}
+        units = {UNITS.get(given.get(f"PhysicalSize{a.upper()}Unit", "um")) for a in sizes}
         return (sizes, units.pop()) if len(units) == 1 else ({}, None)
     if file.is_imagej and {"unit", "spacing"} & (given := file.imagej_metadata).keys():
         sizes = {a: 1 / n for a, n in zip("xy", file.pages.first.resolution, strict=True) if n}
         sizes["z"] = abs(float(given.get("spacing", 1)))
-        return {a: n for a, n in sizes.items() if math.isfinite(n)}, _UNITS.get(
+        return {a: n for a, n in sizes.items() if math.isfinite(n)}, UNITS.get(
             given.get("unit", "")
         )
     return {}, None

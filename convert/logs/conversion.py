@@ -1,108 +1,155 @@
-"""The plan of `mcap2wds`: settle the fields, then write a few logs a task."""
+"""The plan of `mcap2wds`: settle the fields from the first log, then write a few logs a task."""
 
+import dataclasses
 import functools
-from pathlib import Path
+import os
 from typing import Any, Unpack
 
-import numpy as np
-
-from ...formats.episodes import RESERVED, TIMESTAMP, member_name, step_key
+from ...formats.episodes import RESERVED
 from ...formats.errors import UsageError
 from ...formats.folder import Location
-from ...formats.manifest import new_manifest
-from ...formats.shard_series import DEFAULT_SHARD_SIZE, SeriesWriter, join_series, parse_shard_size
+from ...formats.layouts import describe_layout, plain_size
+from ...formats.manifest import Manifest, new_manifest
+from ...formats.shard_series import join_series
 from ...formats.units import counted
-from ..options import Assignments, assignments, check_field_names
-from ..runner import Output, Run, RunFlags, Summary, convert
+from ..options import check_field_names
+from ..runner import Output, Run, Summary, convert
 from ..sources import Locations, Source, find_sources, unique_names
+from ..statistics import describe, merge_tallies, quantile
 from ..tasks import Task, grouped
 from .bags import SUFFIXES, is_bag
-from .choosing import make_field
+from .choosing import choose
 from .clocks import Streams
+from .episode_values import read_table
 from .log import Log
+from .options import LogFlags, LogOptions, parse_selection, take_options
 from .readings import Field
-from .timing import match
+from .timing import format_duration
+from .writing import Recording, member_of, stats_shape, write_logs
+
+_QUANTILES = {"q01": 0.01, "q99": 0.99}
+_LOGS_A_TASK = 256  # Small logs are slow for their size, and should still spread over workers.
 
 
-def mcap2wds(
-    src: Locations,
-    out: Location,
-    *,
-    field: Assignments = None,
-    sync: str | None = None,
-    shard_size: int | str = DEFAULT_SHARD_SIZE,
-    **flags: Unpack[RunFlags],
-) -> Summary:
-    """Convert MCAP logs into episodes, with a step for each message of the topic `sync`."""
-    origins = assignments("--field", field, "NAME=TOPIC[:PATH]")
-    check_field_names(origins, RESERVED)
-    if not origins or not sync:
-        raise UsageError("Give --sync TOPIC and at least one --field NAME=TOPIC[:PATH].")
-    job = functools.partial(_convert, origins, sync, parse_shard_size(shard_size))
-    return convert(job, find_sources(src, SUFFIXES, is_bag), out, flags)
+def mcap2wds(src: Locations, out: Location, **flags: Unpack[LogFlags]) -> Summary:
+    """Convert MCAP logs into shards of time-aligned episodes.
+
+    Args:
+        field: `{"state": "/joint_states:position"}`. By default, every topic that can be a field.
+        sync: A step for each message of this topic. Or `fps`, or `by_index`.
+        align: `{"action": "next"}`; also "latest" (the default), "nearest", "linear" or "hold".
+        tolerance: Drop the steps with an older value: "50ms", or a number of seconds.
+        config: A TOML file of these options, which `convert mcap2wds --help` lists in full.
+    """
+    given = take_options(flags)
+    options, chosen = LogOptions.parse(given), parse_selection(given.get("select"))
+    folders: dict[str, list[Source]] = {}
+    for source in (found := find_sources(src, SUFFIXES, is_bag)):
+        folders.setdefault(os.path.dirname(os.path.abspath(source.path)), []).append(source)
+    sources = [s for each in folders.values() for s in each[chosen]] if "select" in given else found
+    if not sources:
+        raise UsageError(f"--select {given['select']} leaves none of the {len(found)} logs.")
+    values = read_table(given["episode_values"], sources) if "episode_values" in given else {}
+    return convert(functools.partial(_convert, options, values), sources, out, flags)
 
 
 def _convert(
-    origins: dict[str, str], sync: str, shard_size: int, run: Run, sources: list[Source]
+    options: LogOptions, values: dict[Source, dict[str, Any]], run: Run, sources: list[Source]
 ) -> Output:
-    with Log(sources[0], run.scratch, recover=False) as log:
-        fields = [make_field(Streams(log), name, origin) for name, origin in origins.items()]
-    named = zip(sources, unique_names(source.stem for source in sources), strict=True)
-    groups = grouped(named, lambda pair: pair[0].size, shard_size)
+    with Log(sources[0], run.scratch, options.recover) as log:
+        fields, timing = choose(streams := Streams(log, options.clock), options, run.notes)
+    options = dataclasses.replace(options, timing=timing)
+    constants = values.get(sources[0], {}) | ({"task": ""} if options.task else {})
+    check_field_names(
+        [*(f.name for f in fields), *values.get(sources[0], ()), *["task"] * bool(options.task)],
+        RESERVED,
+    )
+    recordings = [
+        Recording(source, stem, values.get(source, {}), {} if number else streams.made)
+        for number, (source, stem) in enumerate(
+            zip(sources, unique_names(s.stem for s in sources), strict=True)
+        )
+    ]
+    groups = grouped(
+        recordings,
+        lambda r: max(r.source.size, min(options.shard_size // _LOGS_A_TASK, 1 << 20)),
+        options.shard_size,
+    )
     written = run.write(
-        [Task(_write, (g, fields, sync, shard_size), sum(s.size for s, _ in g)) for g in groups]
+        [Task(write_logs, (g, fields, options), sum(r.source.size for r in g)) for g in groups]
     )
-    episodes = [episode for _, result in written for episode in result["episodes"]]
-    manifest = new_manifest(
-        "episodes", "mcap2wds", {"field": origins, "sync": sync, "shard_size": shard_size}
-    )
+    results = [result for _, result in written]
+
+    made = dataclasses.asdict(options) | {"images": options.images._asdict()}
+    manifest = new_manifest("episodes", "mcap2wds", made)
     described = {
-        f.name: {"member": _member(f), "kind": f.kind, "columns": f.columns} for f in fields
+        f.name: {
+            "member": member_of(f.name, f.readings[0].extension, options),
+            "kind": f.kind,
+            "columns": f.columns,
+            "from": f.origin,
+            "align": f.align,
+        }
+        for f in fields
     }
-    manifest["episodes"] = {"steps_per_sample": 1, "fields": described, "list": episodes}
+    for name, value in constants.items():
+        kind, extension = ("text", "txt") if isinstance(value, str) else ("number", "npy")
+        described[name] = {
+            "member": member_of(name, extension, options),
+            "kind": kind,
+            "columns": [],
+        }
+    episodes = [episode for result in results for episode in result["episodes"]]
+    manifest["episodes"] = {
+        "steps_per_sample": options.steps_per_sample,
+        "fields": described,
+        "list": episodes,
+    }
+    shapes = {
+        field.name: stats_shape(field) for field in fields if field.kind in ("number", "array")
+    }
+    manifest["stats"] = {
+        name: describe(merge_tallies(tallies), shapes.get(name, ()), _QUANTILES)
+        for name in described
+        if (tallies := [result["stats"][name] for result in results if name in result["stats"]])
+    }
     staged = join_series(manifest, [(folder, result["series"]) for folder, result in written])
-    steps, early = sum(e["length"] for e in episodes), sum(result["early"] for _, result in written)
-    run.notes.append(f"{counted(early, 'step')} left out, before every field had a message.")
+    run.notes += _notes(manifest, fields, results)
+    run.warnings += [warning for result in results for warning in result["warnings"]]
+    steps = sum(episode["length"] for episode in episodes)
     return Output(
         manifest, staged, steps, f"{counted(steps, 'step')} in {counted(len(episodes), 'episode')}"
     )
 
 
-def _member(field: Field) -> str:
-    return member_name(field.name, field.readings[0].extension)
-
-
-def _write(
-    folder: Path, logs: list[tuple[Source, str]], fields: list[Field], sync: str, shard_size: int
-) -> Any:
-    episodes, early = [], 0
-    with SeriesWriter(folder, shard_size) as writer:
-        for source, stem in logs:
-            with Log(source, folder, recover=False) as log:
-                streams = Streams(log)
-                clock = streams.get(sync)
-                tracks = [field.readings[0].tracks(streams)[0] for field in fields]
-                matches = [match(track.stream, clock.times, clock) for track in tracks]
-                kept = np.flatnonzero(np.all([m.found for m in matches], axis=0))
-                if not len(kept):
-                    raise source.error(
-                        f"{sync} ends before every field has a message. Choose another --sync."
-                    )
-                for number, step in enumerate(kept):
-                    values = {
-                        _member(f): t.value(m.first[step])
-                        for f, t, m in zip(fields, tracks, matches, strict=True)
-                    }
-                    writer.write(step_key(stem, number), {TIMESTAMP: clock.times[step], **values})
-            early += len(clock.times) - len(kept)
-            start = int(clock.times[kept[0]])
-            episodes.append(
-                {
-                    "source": source.name,
-                    "key": stem,
-                    "length": len(kept),
-                    "start": start,
-                    "breaks": [],
-                }
-            )
-        return {"series": writer.finish(), "episodes": episodes, "early": early}
+def _notes(manifest: Manifest, fields: list[Field], results: list[dict[str, Any]]) -> list[str]:
+    notes, packed = [], manifest["episodes"]["steps_per_sample"] > 1
+    for number, field in enumerate(fields):
+        reports = [result["reports"][number] for result in results]
+        total = {
+            key: sum(r[key] for r in reports) for key in ("intervals", "span", "missing", "stale")
+        }
+        ages = merge_tallies([report["ages"] for report in reports])
+        layout = manifest["fields"][manifest["episodes"]["fields"][field.name]["member"]]
+        if field.kind == "number":
+            layout = layout | {"shape": field.shape}
+        elif field.kind == "image":
+            layout = {"dtype": "uint8", "shape": [*layout.get("shape", [None] * 2)[:2], 3]}
+        facts = [describe_layout(layout) or "text"]
+        facts += [f"{total['intervals'] / total['span'] * 1e9:.4g} Hz"] if total["span"] else []
+        facts += [
+            f"{field.align}, age {format_duration(quantile(ages, 0.5))} (worst "
+            f"{format_duration(ages['max'][0])})"
+        ]
+        facts += [f"no message for {counted(total['missing'], 'step')}"] * bool(total["missing"])
+        facts += [f"too old at {counted(total['stale'], 'step')}"] * bool(total["stale"])
+        notes.append(f"{field.name} = {field.origin}: {', '.join(facts)}")
+    notes.append(f"{counted(sum(result['dropped'] for result in results), 'step')} dropped.")
+    sizes = [plain_size(layout) for layout in manifest["fields"].values()]
+    if (
+        not packed
+        and all(f.kind in ("number", "text") for f in fields)
+        and sum(sizes) < 256 * len(sizes)
+    ):
+        notes.append("Tar headers are most of this. --steps-per-sample 1024 makes it far smaller.")
+    return notes

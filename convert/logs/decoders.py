@@ -31,6 +31,18 @@ def _open(encoding: str, name: str, language: str, definition: bytes) -> Decoder
             from .ros import ros_decoder
 
             return ros_decoder(name, language, definition)
+        if encoding == language == "protobuf":
+            from .protobuf import protobuf_decoder
+
+            return protobuf_decoder(name, definition)
+        if encoding == language == "flatbuffer":
+            from .flatbuffers import flatbuffer_decoder
+
+            return flatbuffer_decoder(name, definition)
+        if encoding == "json":
+            from .json_messages import json_decoder
+
+            return json_decoder(definition if language == "jsonschema" else b"")
     except ValueError as error:
         raise ValueError(f"its {language} schema {name} is not usable: {error}") from None
     schema = f"a schema in {language!r} ({name})" if language else "no schema"

@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import itertools
+import operator
 import tempfile
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
@@ -20,6 +22,7 @@ from .chunks import read_chunk
 from .decoders import Decoder, open_decoder
 from .records import UNCHUNKED, McapFile, message_at
 
+_CHUNK_AND_OWNER = operator.itemgetter(1, 3)
 _CACHED_BYTES = 1 << 24
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _RECOVER = "Pass --recover to keep every whole message."
@@ -67,6 +70,23 @@ class Log:
         self._opened.close()
         self._chunks.clear()
 
+    def warn(self, what: str) -> None:
+        if (warning := f"{self.source}: {what}") not in self.warnings:
+            self.warnings.append(warning)
+
+    def sweep(self, topics: list["Topic"]) -> Iterator[tuple["Topic", int, int]]:
+        """Runs of these topics' messages, in an order that unpacks each chunk once."""
+        runs = []
+        for number, topic in enumerate(topics):
+            chunks = topic.chunk_numbers
+            starts = np.union1d(
+                np.flatnonzero(np.diff(chunks)) + 1, np.arange(0, len(topic), 256)
+            ).tolist()
+            runs += [
+                (chunks[a], number, a, b) for a, b in itertools.pairwise([*starts, len(topic)])
+            ]
+        return ((topics[number], start, stop) for _, number, start, stop in sorted(runs))
+
     def topic(self, name: str) -> "Topic":
         if name not in self._topics:
             if name not in self.channels:
@@ -75,16 +95,19 @@ class Log:
             self._topics[name] = Topic(self, name, self.channels[name])
         return self._topics[name]
 
-    def message(
-        self, channel: _Channel, log_time: int, chunk: int, offset: int
-    ) -> tuple[int, memoryview]:
-        """The publish time and payload of the message at a place."""
+    def messages(
+        self, channel: _Channel, chunk: int, places: Iterable[list[int]]
+    ) -> list[tuple[int, memoryview]]:
+        """The publish time and payload of the messages at some places in one chunk."""
         try:
+            number = channel.channel.id
             if chunk == UNCHUNKED:
-                data, offset = memoryview(self.files[channel.part].unchunked_record(offset)), 0
-            else:
-                data = self._chunk(channel.part, chunk)
-            return message_at(data, offset, channel.channel.id, log_time)
+                read = self.files[channel.part].unchunked_record
+                return [
+                    message_at(memoryview(read(place[2])), 0, number, place[0]) for place in places
+                ]
+            data = self._chunk(channel.part, chunk)
+            return [message_at(data, place[2], number, place[0]) for place in places]
         except ValueError as error:
             raise self._damage(channel.part, error) from None
 
@@ -140,8 +163,10 @@ class Topic:
 
     def raw(self, start: int, stop: int) -> Iterator[tuple[int, memoryview]]:
         """The publish time and payload of these messages."""
-        for log_time, chunk, offset, owner in self._rows[start:stop].tolist():
-            yield self._log.message(self._channels[owner], log_time, chunk, offset)
+        for (chunk, owner), rows in itertools.groupby(
+            self._rows[start:stop].tolist(), _CHUNK_AND_OWNER
+        ):
+            yield from self._log.messages(self._channels[owner], chunk, rows)
 
     def error(self, number: int, cause: object) -> SourceError:
         return self._log.source.error(f"message {number} of {self.name}: {cause}")

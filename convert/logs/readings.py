@@ -6,9 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .attachments import attachment_stream
 from .clocks import Stream, Streams
 from .paths import Path, select
 from .vectors import VectorLayout
+
+
+def stream_of(streams: Streams, name: str) -> Stream:
+    """A topic, or else an attachment."""
+    return (
+        streams.get(name) if name in streams.log.channels else attachment_stream(streams.log, name)
+    )
 
 
 class Track(NamedTuple):
@@ -25,22 +33,25 @@ class Reading:
     topic: str
     path: Path
 
-    kind = "text"
-    """"number" (of one shape), "array" (of any), "image" or "text"."""
-    extension = "txt"
+    @property
+    def kind(self) -> str:
+        """One of number (of one shape), array (of any), image and text."""
+        raise NotImplementedError
+
+    @property
+    def extension(self) -> str:
+        raise NotImplementedError
 
     @property
     def columns(self) -> tuple[str, ...]:
         return ()
 
     def tracks(self, streams: Streams) -> list[Track]:
-        return [self._track(streams.get(self.topic), self.convert)]
+        return [self._track(stream_of(streams, self.topic), self.convert)]
 
     def convert(self, value: Any) -> Any:
         """What is stored for the selected part of a message. Raises ValueError."""
-        if not isinstance(value, str):
-            raise ValueError(f"it has {value!r:.40} where the first message has text.")
-        return value
+        raise NotImplementedError
 
     def _track(self, stream: Stream, convert: Callable[[Any], Any]) -> Track:
         def value(number: int) -> Any:
@@ -54,11 +65,32 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Text(Reading):
+    @property
+    def kind(self) -> str:
+        return "text"
+
+    @property
+    def extension(self) -> str:
+        return "txt"
+
+    def convert(self, value: Any) -> Any:
+        if not isinstance(value, str):
+            raise ValueError(f"it has {value!r:.40} where the first message has text.")
+        return value
+
+
+@dataclass(frozen=True)
 class Numbers(Reading):
     layout: VectorLayout
 
-    kind = "number"
-    extension = "npy"
+    @property
+    def kind(self) -> str:
+        return "number"
+
+    @property
+    def extension(self) -> str:
+        return "npy"
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ def ros_decoder(name: str, language: str, definition: bytes) -> Decoder:
     try:
         types, root = _parse(name, language, definition.decode())
         convert = _Converters(types, ros1).message(root, 0)
-        store.register(types)
+        store.register({n: kind for n, kind in types.items() if not (ros1 and n in _TIMES)})
         store.get_msgdef(root)
     except (
         TypesysError,
@@ -50,6 +50,8 @@ def ros_decoder(name: str, language: str, definition: bytes) -> Decoder:
 
     def decode(data: memoryview) -> Any:
         try:
+            if empty and len(data) > 8:
+                raise ValueError("the schema is empty, but the message is not")
             return {} if empty else convert(deserialize(data, root))
         except (SerdeError, IndexError) as error:
             raise ValueError(str(error).rstrip(".")) from None
@@ -62,7 +64,7 @@ def _parse(name: str, language: str, text: str) -> tuple[dict[str, Any], str]:
     if language == "ros2idl":
         for section in re.split(r"^={3,}\s*\nIDL: .*\n", text, flags=re.MULTILINE):
             if section.strip():
-                types |= get_types_from_idl(section)
+                types |= get_types_from_idl(re.sub(r"^\s*#.*", "", section, flags=re.MULTILINE))
     elif re.search(r"^---\s*$", text, re.MULTILINE):
         raise ValueError("it describes a service or an action, not a message")
     else:
@@ -126,6 +128,8 @@ class _Converters:
 
 
 def _wrapping(dtype: np.dtype) -> Converter:
-    if dtype.itemsize == 1 and dtype.kind in "iu":  # `byte` is signed in ROS 1, unsigned in ROS 2.
-        return lambda value: np.uint8(value & 255).view(dtype)
-    return dtype.type
+    """rosbags and ROS 1 disagree on the sign of `byte` and of times. The bits are right."""
+    if dtype.kind not in "iu":
+        return dtype.type
+    low, span = int(np.iinfo(dtype).min), 1 << 8 * dtype.itemsize
+    return lambda value: dtype.type((value - low) % span + low)

@@ -1,23 +1,234 @@
-"""Which message each step takes, and which steps there are."""
+"""Which steps a log has, and which messages each of them takes."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .clocks import Stream
+from ...formats.errors import listing
+from .attachments import stamps_stream
+from .clocks import Stream, Streams
+from .options import Timing
+from .readings import Field, Track, stream_of
+
+_MOST_STEPS = 10**8
+_STALE_PERIODS = 10
 
 
 class Match(NamedTuple):
-    """For each step: the message that it takes, how far off that is, and whether there is one."""
+    """For each step: its message, how far it lies towards the next, and the value's age."""
 
-    first: np.ndarray
+    message: np.ndarray
+    weight: np.ndarray
     age: np.ndarray
     found: np.ndarray
 
 
-def match(stream: Stream, steps: np.ndarray, sync: Stream) -> Match:
-    if stream is sync:  # Its own message, even among several of one time.
-        before = np.arange(len(steps))
+class Episode(NamedTuple):
+    steps: np.ndarray
+    breaks: list[int]
+
+
+class Alignment(NamedTuple):
+    times: np.ndarray
+    matches: list[list[Match]]
+    episodes: list[Episode]
+    missing: list[int]
+    """For each field, the steps that it had no message for."""
+    stale: list[int]
+    """For each field, the steps that it had none within the tolerance for."""
+
+
+def align(
+    streams: Streams, fields: list[Field], tracks: list[list[Track]], timing: Timing
+) -> Alignment:
+    live = [
+        t.stream
+        for f, each in zip(fields, tracks, strict=True)
+        for t in each
+        if not t.stream.constant and f.align != "hold"
+    ]
+    every = [track.stream for each in tracks for track in each if not track.stream.constant]
+    times, sync, sections = _steps(streams, live or every, every, timing)
+    kept, matches, missing, stale = sections >= 0, [], [], []
+    for field, each in zip(fields, tracks, strict=True):
+        matches.append(
+            [_match(track.stream, times, field.align, sync, timing.by_index) for track in each]
+        )
+        found = np.all([match.found for match in matches[-1]], axis=0)
+        ages = np.max([match.age for match in matches[-1]], axis=0)
+        limited = timing.tolerance is not None and field.align != "hold"
+        old = found & (ages > (timing.tolerance or 0)) & limited
+        missing.append(int((~found & (sections >= 0)).sum()))
+        stale.append(int((old & (sections >= 0)).sum()))
+        kept &= found & ~old
+    steps = np.flatnonzero(kept)
+    episodes = [
+        _trimmed(part, times, timing)
+        for part in np.split(steps, np.flatnonzero(np.diff(sections[steps])) + 1)
+    ]
+    found_episodes = [episode for episode in episodes if len(episode.steps)]
+    if not found_episodes:
+        raise streams.log.source.error(
+            f"it gives no step: {_why_none(fields, tracks, times, missing, stale)}"
+        )
+    result = Alignment(times, matches, found_episodes, missing, stale)
+    if timing.tolerance is None:
+        _warn_of_stale(streams, fields, tracks, result)
+    return result
+
+
+def format_duration(nanoseconds: float) -> str:
+    return f"{nanoseconds / 1e6:.3g} ms" if nanoseconds < 999e6 else f"{nanoseconds / 1e9:,.1f} s"
+
+
+def _steps(
+    streams: Streams, live: list[Stream], every: list[Stream], timing: Timing
+) -> tuple[np.ndarray, Stream | None, np.ndarray]:
+    """The steps' times; the stream that they are, if any; and each one's section between gaps."""
+    log, sync = streams.log, None
+    attached = [stream for stream in every if stream.name not in log.channels]
+    if not live and not timing.sync:
+        raise log.source.error(
+            "no field changes with time, so there are no steps. Add --sync TOPIC."
+        )
+    if timing.fps:
+        first, last = max(int(s.times[0]) for s in live), max(int(s.times[-1]) for s in live)
+        if (count := int((last - first) * timing.fps / 1e9 + 1e-6) + 1) > _MOST_STEPS:
+            raise log.source.error(
+                f"its times span {format_duration(last - first)}, too long for --fps. Check "
+                "--clock."
+            )
+        times = first + np.round(np.arange(count) * (1e9 / timing.fps)).astype(np.int64)
+    elif timing.by_index:
+        stamps = [s for s in [stamps_stream(log)] if s and streams.clock == "log"]
+        if len({len(stream) for stream in [*stamps, *live]}) > 1:
+            counts = dict.fromkeys(
+                f"{stream.name} has {len(stream)}" for stream in [*stamps, *live]
+            )
+            raise log.source.error(
+                f"--by-index needs equal counts, but {listing(counts, 30)}. Use --sync or --fps."
+            )
+        times = [*stamps, *(stream for stream in live if stream not in attached), *live][0].times
     else:
-        before = np.searchsorted(stream.times, steps, "right") - 1
-    return Match(before, steps - stream.times[before], before >= 0)
+        sync = next((s for s in attached if s.name == timing.sync), None)
+        sync = sync or next(
+            (
+                s
+                for s in every
+                if s.name == timing.sync and s.decode is not log.topic(s.name).message
+            ),
+            None,
+        )
+        times = (sync := sync or stream_of(streams, timing.sync or "")).times
+    by_time = [
+        s
+        for s in attached
+        if not (timing.by_index or (sync and s.stepwise and len(s) == len(times)))
+    ]
+    if streams.clock != "log" and (
+        mixed := by_time or [s for s in [sync] if s and s.name not in log.channels]
+    ):
+        raise log.source.error(
+            f"{mixed[0].name} has only log times, and clocks are never mixed. Use --clock log."
+        )
+    sections = np.zeros(len(times), np.int64)
+    if timing.split_gap is not None:
+        events = (
+            np.unique(np.concatenate([stream.times for stream in live])) if timing.fps else times
+        )
+        gaps = np.flatnonzero(np.diff(events) > timing.split_gap)
+        sections = np.searchsorted(events[gaps + 1], times, "right")
+        sections[np.searchsorted(events[gaps], times, "left") > sections] = -1  # Within a gap.
+    return times, sync, sections
+
+
+def _match(
+    stream: Stream, steps: np.ndarray, how: str, sync: Stream | None, by_index: bool
+) -> Match:
+    times, count = stream.times, len(steps)
+    zeros, always = np.zeros(count, np.int64), np.ones(count, bool)
+    if stream.constant:
+        return Match(zeros, zeros, zeros, always)
+    if stream is sync or (len(times) == count and (by_index or (stream.stepwise and sync))):
+        # Its own message, even among several of one time; and the next is the one after that.
+        index = np.arange(count) + (how == "next" and stream is sync)
+        found, index = index < count, np.minimum(index, count - 1)
+        return Match(
+            index, zeros, zeros if stream.stepwise else np.abs(times[index] - steps), found
+        )
+    before, after = (
+        np.searchsorted(times, steps, "right") - 1,
+        np.searchsorted(times, steps, "left"),
+    )
+    has_before, has_after = before >= 0, after < len(times)
+    before, after = np.maximum(before, 0), np.minimum(after, len(times) - 1)
+    behind, ahead = np.abs(steps - times[before]), np.abs(times[after] - steps)
+    if how == "next":
+        return Match(after, zeros, ahead, has_after)
+    if how == "nearest":
+        return Match(
+            np.where(ahead < behind, after, before), zeros, np.minimum(ahead, behind), always
+        )
+    if how == "linear":
+        return Match(
+            before,
+            behind / np.maximum(behind + ahead, 1),
+            np.maximum(behind, ahead),
+            has_before & has_after,
+        )
+    return Match(before, zeros, behind, has_before)
+
+
+def _trimmed(steps: np.ndarray, times: np.ndarray, timing: Timing) -> Episode:
+    if len(steps) and any(timing.trim):
+        at = times[steps]
+        steps = steps[(at >= at[0] + timing.trim[0]) & (at <= at[-1] - timing.trim[1])]
+    return Episode(steps, (np.flatnonzero(np.diff(steps) > 1) + 1).tolist())
+
+
+def _why_none(
+    fields: list[Field],
+    tracks: list[list[Track]],
+    times: np.ndarray,
+    missing: list[int],
+    stale: list[int],
+) -> str:
+    worst = int(np.argmax(np.add(missing, stale)))
+    name, own = fields[worst].name, tracks[worst][0].stream.times
+    if not missing[worst] + stale[worst]:
+        return "--trim leaves nothing of it. Trim less."
+    if stale[worst] > missing[worst]:
+        return (
+            f"{name} is older than the tolerance at {stale[worst]} of {len(times)} steps. "
+            f"Raise --tolerance, or use --align {name}=hold."
+        )
+    return (
+        f"{name} has no message for {missing[worst]} of {len(times)} steps. The steps last "
+        f"{(times[-1] - times[0]) / 1e9:.3f} s, and its messages run from "
+        f"{(own[0] - times[0]) / 1e9:.3f} s "
+        f"to {(own[-1] - times[0]) / 1e9:.3f} s. Check --sync and --clock, or use --align "
+        f"{name}=nearest."
+    )
+
+
+def _warn_of_stale(
+    streams: Streams, fields: list[Field], tracks: list[list[Track]], found: Alignment
+) -> None:
+    pace = _period(found.times)
+    for field, each, matches in zip(fields, tracks, found.matches, strict=True):
+        for track, match in zip(each, matches, strict=True) if field.align != "hold" else ():
+            limit = _STALE_PERIODS * max(period := _period(track.stream.times), pace)
+            for number, episode in enumerate(found.episodes):
+                if 0 < limit < (age := match.age[episode.steps].max()):
+                    usual = f"comes every {format_duration(period)}" if period else "comes once"
+                    streams.log.warn(
+                        f"in its episode {number}, {field.name} is up to "
+                        f"{format_duration(age)} old, though "
+                        f"{track.stream.name} {usual}. Drop such steps with --tolerance, or "
+                        "allow them with "
+                        f"--align {field.name}=hold."
+                    )
+
+
+def _period(times: np.ndarray) -> float:
+    return float(np.median(np.diff(times))) if len(times) > 1 else 0.0

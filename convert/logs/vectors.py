@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-STAMPS = ("header", "stamp", "timestamp")
+HEADERS = ("header", "stamp", "timestamp")
 
 Outline = dict[str, "Outline"] | list["Outline"] | tuple[int, ...]
 """Where a value's numbers are: a message's fields, a list's items, or an array's shape."""
@@ -64,7 +64,7 @@ def _outline(value: Any) -> Outline | None:
         return value.shape
     if isinstance(value, dict):
         inner = {
-            k: _outline(v) for k, v in value.items() if not (k in STAMPS and isinstance(v, dict))
+            k: _outline(v) for k, v in value.items() if not (k in HEADERS and isinstance(v, dict))
         }
         return {name: outline for name, outline in inner.items() if outline is not None} or None
     if isinstance(value, list):

@@ -44,6 +44,8 @@ def space_of(file: ArrayFile) -> Shape:
 def image_axes(file: ArrayFile, given: str, dimensions: int | None) -> str:
     """A letter for each axis of an image's source, and "-" for one of length 1 to drop."""
     named, shape = file.geometry.axes, file.shape
+    if named == "xyz" and "affine" in file.geometry.extras and "z" in given:
+        return named  # NIfTI's are certain, so --axes is meant for its companions.
     if given and len(given) == len(shape):
         return given
     axes = "".join(
@@ -75,15 +77,28 @@ def image_axes(file: ArrayFile, given: str, dimensions: int | None) -> str:
     )
 
 
-def companion_axes(file: ArrayFile, image: ArrayFile, source_axes: str, given: str) -> str:
-    """The axes of a label or mask: its own if it names them, or else those that fit its image."""
+def companion_axes(
+    file: ArrayFile, image: ArrayFile, named: str, source_axes: str, given: str
+) -> str:
+    """The axes of a label or mask: its own if it names them, or else those that fit its image.
+
+    `named` is what the image's file calls its axes, and `source_axes` what they were taken for.
+    """
     space = space_of(image)
     stored, as_source = "zyx"[-len(space) :], source_axes.replace("c", "").replace("-", "")
-    if file.geometry.axes and not given:
-        choices = {image_axes(file, "", len(space))}
+    own = file.geometry.axes
+    if own and not given and not named and own.index("x") < own.index("y") and file.shape == space:
+        raise image.source.error(
+            f"its axes may be {own}, like those of {file.source}, or {stored}. Pass --axes."
+        )
+    # Axes that --axes overrides in the image are overridden in its companions too.
+    if own and (not given or (own != named and set(own) - set("c") == set(stored))):
+        choices, given = {image_axes(file, "", len(space))}, ""
     else:
-        orders = {as_source} if given else {as_source, stored}
-        choices = {a for order in orders for a in (order, f"c{order}", f"{order}c")} | {source_axes}
+        orders = {given.replace("c", "")} if given else {as_source, stored}
+        choices = {a for order in orders for a in (order, f"c{order}", f"{order}c")}
+        choices |= {source_axes if own == named or not given else given}
+        given = source_axes if given and own == named else given
     fitting = [
         axes
         for axes in sorted(choices)
@@ -98,8 +113,9 @@ def companion_axes(file: ArrayFile, image: ArrayFile, source_axes: str, given: s
             f"the axes of {file.source} could be {' or '.join(fitting)}. Pass --axes."
         )
     raise image.source.error(
-        f"it is {space} along {stored}, but {file.source} has shape {file.shape}. "
-        "Check the pairing, and give both one shape."
+        f"it is {space} along {stored}, but {file.source} has shape {file.shape}"
+        f"{f' along {own}' if own else ''}. "
+        "Check the pairing and the shapes. If axes are misnamed, pass --axes."
     )
 
 

@@ -20,7 +20,7 @@ from ...formats.store_builder import StoreBuilder
 from ...formats.units import counted, format_shape, parse_shape
 from ...formats.volumes import LABEL_ROLES, Level, add_volume
 from ...formats.zarr_array import CODECS, ArraySpec, Shape
-from ..arrays.base import ArrayFile
+from ..arrays.base import UNITS, ArrayFile
 from ..arrays.opening import SUFFIXES, open_array
 from ..arrays.pictures import holds_slices
 from ..runner import Output, Run, RunFlags, Summary, convert
@@ -77,7 +77,7 @@ def npy2zarr(
         None if patch is None else parse_shape("--patch", patch),
         check_axes(flags.pop("axes", None)),
         _parse_spacing(flags.pop("spacing", None)),
-        flags.pop("unit", None),
+        _parse_unit(flags.pop("unit", None)),
         one_of("--codec", flags.pop("codec", "auto"), ("auto", *CODECS)),
         whole_number("--levels", flags.pop("levels", 1), 1, 16),
         Intensities.parse(
@@ -109,7 +109,8 @@ def npy2zarr(
         for role, (found, by_name) in pairs.items():
             if not by_name:
                 run.warnings.append(
-                    f"The {role} files are not named like the images, so they are paired in order."
+                    f"The {role} files are not named quite like the images. Check how they "
+                    "were paired."
                 )
             if len(found) < len(images):
                 run.warnings.append(
@@ -121,6 +122,10 @@ def npy2zarr(
         return job.convert(run, volumes)
 
     return convert(converter, images, out, flags)
+
+
+def _parse_unit(unit: str | None) -> str | None:
+    return unit and one_of("--unit", UNITS.get(unit, unit), dict.fromkeys(UNITS.values()))
 
 
 def _parse_spacing(spacing: str | Sequence[float] | None) -> list[float] | None:
@@ -141,10 +146,11 @@ def _open_volume(
     sources: dict[str, Source], given: str, dimensions: int | None, scratch: Path
 ) -> Arrays:
     files = {role: open_array(source, scratch) for role, source in sources.items()}
-    axes = image_axes(files["image"], given, dimensions)
+    axes, named = image_axes(files["image"], given, dimensions), files["image"].geometry.axes
     image = in_stored_order(files.pop("image"), axes)
     others = {
-        r: in_stored_order(f, companion_axes(f, image, axes, given)) for r, f in files.items()
+        r: in_stored_order(f, companion_axes(f, image, named, axes, given))
+        for r, f in files.items()
     }
     return {"image": image, **others}
 
@@ -225,7 +231,8 @@ class _Job:
         run.notes += [*map(_describe, entries[:_MOST_LISTED])]
         if len(entries) > _MOST_LISTED:
             run.notes.append(
-                f"... and {len(entries) - _MOST_LISTED:,} more, which `convert inspect` lists."
+                f"... and {len(entries) - _MOST_LISTED:,} more, which "
+                "`VolumeDataset.volumes` lists."
             )
         return Output(
             manifest,
@@ -267,7 +274,8 @@ class _Job:
             if len(space := space_of(image)) != dimensions:
                 raise image.source.error(
                     f"it is {len(space)}D ({format_shape(space)}), but the store is {dimensions}D. "
-                    "Check --patch and --axes. For a stack of slices, give their folder."
+                    "If its channels are slices, pass --axes zyx. For a stack of slice "
+                    "files, give their folder."
                 )
             for role, file in volume.items():
                 if writing.stored_dtype(file) not in DTYPES or not file.nbytes:
@@ -281,6 +289,8 @@ class _Job:
                         f"{_channels(first)}. "
                         "Make one store for each kind."
                     )
+                if file.geometry.doubt:
+                    run.warnings.append(f"{file.source}: {file.geometry.doubt}")
                 affines = [f.geometry.extras.get("affine", []) for f in (image, file)]
                 if all(affines) and not np.allclose(affines[0], affines[1], rtol=1e-3, atol=1e-2):
                     run.warnings.append(
@@ -345,4 +355,6 @@ def _describe(entry: dict[str, Any]) -> str:
         f"{array['codec'].replace('none', 'raw')})"
         for role, array in entry["arrays"].items()
     )
-    return f"{format_shape(entry['arrays']['image']['shape'])}: {' + '.join(arrays)}"
+    shape, space = entry["arrays"]["image"]["shape"], entry["shape"]
+    axes = "c" * (len(shape) - len(space)) + "zyx"[-len(space) :]
+    return f"{format_shape(shape)} ({axes}): {' + '.join(arrays)}"

@@ -19,12 +19,16 @@ Words = tuple[str, ...]
 def pair(
     images: list[Source], others: list[Source], flag: str
 ) -> tuple[dict[Source, Source], bool]:
-    """Each image's companion, and whether their names decided it (and not their order)."""
-    for reduce in (_as_they_are, _without_roles, _without_shared):
-        keys, other_keys = reduce(images), reduce(others)
+    """Each image's companion, and whether their names leave no doubt of that."""
+    for reduce in (_as_they_are, _without_roles, _without_channel, _without_shared):
+        keys, other_keys = (
+            reduce(images),
+            (_without_roles if reduce is _without_channel else reduce)(others),
+        )
         if len(set(keys)) == len(keys) and Counter(other_keys) <= Counter(keys) and all(other_keys):
             by_key = dict(zip(keys, images, strict=True))
-            return {by_key[key]: other for key, other in zip(other_keys, others, strict=True)}, True
+            found = {by_key[key]: other for key, other in zip(other_keys, others, strict=True)}
+            return found, reduce is not _without_shared or len(images) == 1
     if len(images) == len(others) == 1:
         return {images[0]: others[0]}, True
     keys, other_keys = _without_shared(images), _without_shared(others)
@@ -35,12 +39,15 @@ def pair(
     raise ShardmillError(
         f"{counted(len(images), 'image')} and {counted(len(others), 'file')} of {flag} cannot be "
         f"paired: no one image is named like {listing(lonely or [o.name for o in others], 4)}. "
-        "Name each like its image; images without one are fine."
+        "Name each like its image; images without one are fine. A volume's channels must "
+        "be in one file."
     )
 
 
 def _as_they_are(sources: list[Source]) -> list[Words]:
-    words = (re.findall(r"\d+|[^\W\d_]+", source.stem.lower()) for source in sources)
+    words = (
+        re.findall(r"\d+|[^\W\d_]+", f"{source.stem} {source.key}".lower()) for source in sources
+    )
     return [tuple(word.lstrip("0") or "0" for word in name) for name in words]
 
 
@@ -48,8 +55,13 @@ def _without_roles(sources: list[Source]) -> list[Words]:
     return [tuple(w for w in name if w not in _ROLE_WORDS) for name in _as_they_are(sources)]
 
 
+def _without_channel(sources: list[Source]) -> list[Words]:
+    """Less nnU-Net's `_0000`."""
+    return [name[:-1] if name[-1:] == ("0",) else name for name in _without_roles(sources)]
+
+
 def _without_shared(sources: list[Source]) -> list[Words]:
-    """Less the letters that all names begin with, and all that they end with, like `_0000`."""
+    """Less the letters that all names begin with, and all that they end with."""
     names = _without_roles(sources)
     start = _shared_start(names)
     first = next((n for n, word in enumerate(start) if word.isdigit()), len(start))

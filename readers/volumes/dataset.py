@@ -99,17 +99,16 @@ class VolumeDataset(Dataset):
         everything = self._opened.volumes
         self.volumes: list[dict[str, Any]] = [volume.facts for volume in everything]
         stored = {r: [v.arrays[r] for v in everything if r in v.arrays] for r in ROLES}
-        self._kinds = {
-            r: (a[0].channels, _common_type(r, {x.dtype for x in a}))
-            for r, a in stored.items()
-            if a
+        self._channels = {role: arrays[0].channels for role, arrays in stored.items() if arrays}
+        self._dtypes = {
+            role: frozenset(array.dtype for array in arrays) for role, arrays in stored.items()
         }
-        self._partial = [role for role in self._kinds if len(stored[role]) < len(everything)]
-        self._choose_fields(self._kinds, fields)
+        self._partial = [role for role in self._channels if len(stored[role]) < len(everything)]
+        self._choose_fields(self._channels, fields)
         trailing = 0 if channels_last else len(self.patch_size)
         stats = self._opened.stats
         if not stats and not isinstance(normalize, bool):
-            stats = {"image": dict.fromkeys(("mean", "std"), [0] * self._kinds["image"][0])}
+            stats = {"image": dict.fromkeys(("mean", "std"), [0] * self._channels["image"])}
         elif not stats and normalize:
             raise UsageError(
                 f"{path} has no statistics. Pass "
@@ -132,7 +131,7 @@ class VolumeDataset(Dataset):
     def fetch(self, indexes: np.ndarray, draws: Draws) -> Batch:
         batch: Batch = {}
         for role in self._fields:
-            channels, dtype = self._kinds[role]
+            channels, dtype = self._channels[role], _common_type(role, self._dtypes[role])
             batch[role] = recycled_array((len(indexes), channels, *self.patch_size), dtype)
         rngs = draws.generators("crop") if self._mode == "train" else [None] * len(indexes)
         crops = [
@@ -186,7 +185,7 @@ class VolumeDataset(Dataset):
         options, patch = self._options, self.patch_size
         margin = options.get("pad_size", 0)
         margin = parse_shape(
-            "pad_size", [margin] * len(patch) if isinstance(margin, int) else margin, 0
+            "pad_size", [margin] * len(patch) if isinstance(margin, int | np.integer) else margin, 0
         )
         if len(margin) != len(patch):
             raise UsageError(f"pad_size must be one number, or {len(patch)}; not {margin}.")
@@ -244,7 +243,8 @@ class VolumeDataset(Dataset):
         return f"{self._opened.fingerprint}-{self._mode}-{hex_checksum(choice.encode())[:8]}"
 
 
-def _common_type(role: str, names: set[str]) -> np.dtype:
+@functools.cache
+def _common_type(role: str, names: frozenset[str]) -> np.dtype:
     """A type that holds the values of every volume exactly."""
     common = functools.reduce(np.promote_types, map(np.dtype, names))
     if common.kind == "f" and names & {"int64", "uint64"}:

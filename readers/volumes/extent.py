@@ -21,7 +21,7 @@ class Extent:
         self, volume: Volume, patch: Shape, region: Region | None, margin: Shape, pad_mode: str
     ) -> None:
         self.volume, self.patch, self._pad_mode = volume, np.array(patch), pad_mode
-        spans = [region] if isinstance(region, slice) else [*(region or ())]
+        spans = [*region] if isinstance(region, list | tuple) else [region]
         if len(spans) > len(patch):
             raise UsageError(
                 f"region must have at most {len(patch)} spans, one for each axis, not {region!r}."

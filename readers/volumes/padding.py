@@ -21,7 +21,7 @@ def crop_volume(
 
     `start` may be negative. `pad_mode` is "reflect", "symmetric", "edge" or "constant" (zeros).
     """
-    size, shape = parse_shape("size", size), tuple(volume.shape)
+    size, shape = parse_shape("size", size), (volume := np.asarray(volume)).shape
     if len(start) != len(size) or len(size) > len(shape) or 0 in shape:
         raise UsageError(
             f"A box of size {size} at {tuple(start)} does not suit an array of shape {shape}."

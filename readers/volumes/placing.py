@@ -70,9 +70,10 @@ class RandomCrops:
             int(np.searchsorted(self._shares, rng.random(), "right")), len(self._shares) - 1
         )
         extent, options = self._extents[number], self._options
-        if rng.random() < options.foreground_prob and (census := self.census(number, "label")):
-            return Crop(number, extent.centred_on(census.draw(rng)).tolist())
-        threshold = (options.foreground_threshold or 0) * ("label" in extent.volume.arrays)
+        census = self.census(number, "label") if rng.random() < options.foreground_prob else None
+        threshold = (options.foreground_threshold or 0) * (
+            "label" in extent.volume.arrays and not census
+        )
         judged = {}
         for role in ("mask", "label") if threshold else ("mask",):
             if array := extent.volume.arrays.get(role):
@@ -83,7 +84,9 @@ class RandomCrops:
                 )
         best: tuple[float, list[int]] = (-2, [])
         for _ in range(options.max_attempts):
-            start = self._propose(number, rng).tolist()
+            start = (
+                extent.centred_on(census.draw(rng)) if census else self._propose(number, rng)
+            ).tolist()
             if (score := _score(extent, start, judged)) >= threshold:
                 return Crop(number, start, tuple(judged))
             best = max(best, (score, start), key=lambda attempt: attempt[0])
@@ -163,6 +166,8 @@ class Tiles:
 
     def __init__(self, extents: list[Extent], overlap: float | Sequence[int]) -> None:
         patch = extents[0].patch
+        if isinstance(overlap, int):
+            overlap = [overlap] * len(patch)
         if isinstance(overlap, Sequence):
             voxels = np.array(parse_shape("overlap", overlap, 0))
         else:

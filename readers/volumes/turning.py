@@ -28,7 +28,7 @@ class Turning:
     def __init__(
         self, flip: bool | Sequence[int], rotate: bool, patch: Shape, volumes: list[Volume]
     ) -> None:
-        axes = flip if isinstance(flip, Sequence) else range(len(patch) if flip else 0)
+        axes = range(len(patch) * flip) if isinstance(flip, bool) else np.ravel(flip).tolist()
         self._flips = [
             whole_number("flip's axis", a, -len(patch), len(patch) - 1) % len(patch) for a in axes
         ]

@@ -189,6 +189,7 @@ def test_merged_statistics_leave_out_what_is_not_finite(rng):
             ["case_003", "case_001"],
             [1, None, 0],
         ),
+        (["train_1_0000", "test_1_0000", "train_2_0000"], ["train_2", "train_1"], [1, None, 0]),
         (["liver_1", "liver_2"], ["tumour_2", "tumour_1"], [1, 0]),
         (["left", "right"], ["one", "two"], [0, 1]),
         (["s1", "s2", "s3"], ["s1", "s3", "s4"], "named like s4"),
@@ -207,6 +208,7 @@ def test_files_are_paired_by_name_where_names_match(tmp_path, images, labels, ex
     summary = npy2zarr(sources, tmp_path / "d", label=files)
     samples = VolumeDataset(tmp_path / "d", (2, 2), mode="grid")
     assert [s["label"].max() if s.get("has_label", True) else None for s in samples] == expected
+    assert any("Check how" in w for w in summary.warnings) == (images[0] in ("liver_1", "left"))
     assert f"{images[0]}.npy (float64, raw) + label {labels[expected[0]]}.npy" in str(summary)
 
 
@@ -352,3 +354,23 @@ def test_odd_files_convert_or_are_refused_clearly(tmp_path):
             assert_same(
                 stored(out), source.transpose(2, 0, 1) if "multi_size" in path.name else source
             )
+
+
+@pytest.mark.parametrize(("image", "label"), [("a.nii", "c.npy"), ("c.npy", "a.nii")])
+def test_a_cube_in_two_formats_needs_axes_and_then_lines_up(tmp_path, image, label):
+    for name in (image, label):
+        WRITERS[name](tmp_path / name, cube := RAMP[:, :3, :3])
+    arguments = "npy2zarr", tmp_path / image, tmp_path / "d", "--label", tmp_path / label
+    assert "--axes" in cli(*arguments, status=1).stderr
+    cli(*arguments, "--axes", "zyx")
+    assert_same([stored(tmp_path / "d"), stored(tmp_path / "d", "label")], [cube] * 2)
+
+
+def test_a_gap_among_slices_is_warned_of_and_our_own_lost_shard_is_no_source(tmp_path):
+    write_slices(tmp_path / "in", RAMP, ".png")
+    assert "s100.png follows s10.png" in npy2zarr(tmp_path / "in", tmp_path / "d").warnings[0]
+    next((tmp_path / "d").glob("in-*/0/c/0/0/0")).unlink()
+    assert (
+        "missing"
+        in cli("npy2zarr", next((tmp_path / "d").glob("in-*")), tmp_path / "e", status=1).stderr
+    )

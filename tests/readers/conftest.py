@@ -95,7 +95,16 @@ def episodes(folder, rng):
     convert.mcap2wds(
         folder / "logs", folder / "d", sync="/a", field={"a": "/a", "b": "/b"}, shard_size="20kB"
     )
-    return readers.EpisodeDataset(folder / "d")
+    return readers.EpisodeDataset(
+        folder / "d", {"b": range(-1, 3)}, episodes=[1, 0], normalize=True
+    )
+
+
+@kind
+def packed_episodes(folder, rng):
+    messages = logs.numbers("/a", range(21)) + logs.numbers("/t", range(21), str, "String")
+    convert.mcap2wds(logs.write_log(folder / "a.mcap", messages), folder / "d", steps_per_sample=4)
+    return readers.EpisodeDataset(folder / "d", {"a": [0, 5]})
 
 
 @kind

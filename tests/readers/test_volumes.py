@@ -292,3 +292,12 @@ def test_a_split_keeps_volumes_whole(store):
     assert sorted([*set(everything(train)["volume"]), *set(everything(val)["volume"])]) == [
         *range(8)
     ]
+
+
+def test_forced_foreground_stays_on_the_mask(store):
+    label, mask = np.zeros((2, 30, 30), np.uint8)
+    label[2, 2] = label[25, 25] = mask[25, 25] = 1
+    dataset = VolumeDataset(
+        store(label, label=label, mask=mask), (4, 4), 50, foreground_prob=1, max_attempts=40
+    )
+    assert set(places(dataset)) == {(23, 23)}
