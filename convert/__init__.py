@@ -4,13 +4,19 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .cityscapes.conversion import cityscapes2wds
     from .logs.conversion import mcap2wds
     from .volumes.conversion import npy2zarr
     from .voxels.conversion import npy2wds
 
-__all__ = ["mcap2wds", "npy2wds", "npy2zarr"]
+__all__ = ["cityscapes2wds", "mcap2wds", "npy2wds", "npy2zarr"]
 
-_PACKAGES = {"mcap2wds": "logs", "npy2wds": "voxels", "npy2zarr": "volumes"}
+_PACKAGES = {
+    "cityscapes2wds": "cityscapes",
+    "mcap2wds": "logs",
+    "npy2wds": "voxels",
+    "npy2zarr": "volumes",
+}
 
 if not TYPE_CHECKING:
     # Converters load on first use, so that the command line starts without NumPy.

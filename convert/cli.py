@@ -220,6 +220,31 @@ def mcap2wds(**options: Any) -> None:
     _run("mcap2wds", **options)
 
 
+@_converter
+@click.option(
+    "--image-format",
+    metavar="tiff|png|jpg",
+    help="Default: tiff, which is lossless and the quickest to crop.",
+)
+@click.option("--quality", type=int, metavar="1-100", help="Of jpg. Default: 95.")
+@click.option("--instances", is_flag=True, help="Store the instance ids too.")
+@click.option("--coarse", is_flag=True, help="Take gtCoarse even where there is gtFine.")
+@click.option(
+    "--labels", metavar="auto|ids|train-ids", help="What the label files hold. Default: auto."
+)
+@_shard_size
+def cityscapes2wds(**options: Any) -> None:
+    """Cityscapes to a shard dataset for each split.
+
+    SRC is the unpacked tree, the official zips, or TensorFlow Datasets' TFRecord files.
+
+    \b
+    Example:
+      convert cityscapes2wds leftImg8bit_trainvaltest.zip gtFine_trainvaltest.zip out/city
+    """
+    _run("cityscapes2wds", **options)
+
+
 @main.command()
 @click.argument("path")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")

@@ -18,8 +18,7 @@ from ..formats.errors import (
     FileError,
     ShardmillError,
     SourceError,
-    UsageError,
-    suggest,
+    check_options,
     whole_number,
 )
 from ..formats.folder import Location
@@ -89,6 +88,7 @@ class Run:
 
     def __init__(self, staging: Staging, options: _Options, cleanup: contextlib.ExitStack) -> None:
         self.scratch = staging.folder / "scratch"
+        self.skips_bad = options.skip_bad
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self.owners: dict[str, Source] = {}
@@ -209,10 +209,7 @@ def convert(converter: Converter, sources: list[Source], out: Location, flags: R
 
 
 def _options(flags: RunFlags) -> _Options:
-    known = [option.name for option in fields(_Options)]
-    for name in flags:
-        if name not in known:
-            raise UsageError(f"There is no option {name!r}. {suggest(name, known)}")
+    check_options(flags, [option.name for option in fields(_Options)])
     if flags.get("workers") is not None:
         whole_number("workers", flags["workers"], 0)
     return _Options(**flags)
@@ -257,7 +254,7 @@ def _summarise(
     manifest = output.manifest
     files = listed_files(manifest)
     size = sum(file["size"] for file in files.values())
-    shards = manifest.get("shardlist")
+    shards = [name for name in files if name.endswith(".tar")]
     pieces = counted(len(shards), "shard") if shards else counted(len(files) + 1, "file")
     reader = READERS[manifest["kind"]]
     lines = [

@@ -54,6 +54,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {listing(choices)}."
 
 
+def check_options(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise UsageError(f"There is no option {name!r}. {suggest(name, known)}")
+
+
 def whole_number(name: str, value: object, least: int = 0, most: int | None = None) -> int:
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         number = int(value)

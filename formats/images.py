@@ -1,6 +1,7 @@
 """JPEG, PNG and TIFF images. Functions raise ValueError, with the cause, on a bad one."""
 
 import contextlib
+import functools
 import io
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -28,6 +29,16 @@ class ImageInfo(NamedTuple):
 
 def probe_image(data: Bytes) -> ImageInfo:
     """What `decode_image` would give, from the header alone."""
+    # A camera's frames share one header, which takes Pillow longer to parse than us to store them.
+    if (head := bytes(data[:1024])).startswith(b"\xff\xd8") and (
+        scan := head.find(b"\xff\xda")
+    ) > 0:
+        with contextlib.suppress(ValueError):
+            return _probe_header(head[: scan + 2 + int.from_bytes(head[scan + 2 : scan + 4])])
+    return _probe(data)
+
+
+def _probe(data: Bytes) -> ImageInfo:
     with _opened(data) as image:
         extension = {"PNG": "png", "TIFF": "tiff"}.get(image.format or "", "jpg")
         bands = len(image.getbands())
@@ -40,6 +51,9 @@ def probe_image(data: Bytes) -> ImageInfo:
             bands = 3
         shape = (image.height, image.width, *([bands] if bands > 1 else []))
         return ImageInfo(extension, shape, dtype, image.mode)
+
+
+_probe_header = functools.lru_cache(maxsize=64)(_probe)
 
 
 def decode_image(data: Bytes) -> np.ndarray:

@@ -5,7 +5,7 @@ import os
 from importlib import metadata
 from typing import Any
 
-from .checksums import FileRecord, json_checksum
+from .checksums import FileRecord, hex_checksum, json_checksum
 from .errors import DamageError, FileError, UsageError, listing
 from .folder import Folder
 
@@ -22,6 +22,7 @@ READERS = {
     "voxels": "VoxelDataset",
     "episodes": "EpisodeDataset",
     "volumes": "VolumeDataset",
+    "segmentation": "SegmentationDataset",
 }
 
 
@@ -31,7 +32,7 @@ def new_manifest(kind: str, maker: str, options: dict[str, Any]) -> Manifest:
 
 
 def is_store(manifest: Manifest) -> bool:
-    return "shardlist" not in manifest
+    return not manifest.keys() & {"shardlist", "splits"}
 
 
 def manifest_name(manifest: Manifest) -> str:
@@ -48,7 +49,17 @@ def listed_files(manifest: Manifest) -> dict[str, FileRecord]:
     for shard in manifest.get("shardlist", ()):
         files[shard["url"]] = {"size": shard["filesize"], "checksum": shard["checksum"]}
         files[index_name(shard["url"])] = shard["index"]
+    for split, inner in manifest.get("splits", {}).items():
+        files |= {f"{split}/{name}": record for name, record in listed_files(inner).items()}
+    for name, data in split_manifests(manifest).items():
+        files[name] = {"size": len(data), "checksum": hex_checksum(data)}
     return files
+
+
+def split_manifests(manifest: Manifest) -> dict[str, bytes]:
+    """The root's manifest holds and commits all splits. These copies let each open by itself."""
+    splits = manifest.get("splits", {})
+    return {f"{split}/{SHARD_MANIFEST}": encode_manifest(inner) for split, inner in splits.items()}
 
 
 def encode_manifest(manifest: Manifest) -> bytes:

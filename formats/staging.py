@@ -27,6 +27,7 @@ from .manifest import (
     is_inside,
     listed_files,
     manifest_name,
+    split_manifests,
 )
 
 
@@ -137,6 +138,8 @@ class Staging:
             return
         current = find_manifest(Folder(self.out))
         keep = {manifest_name(current), *listed_files(current)} if current else set()
+        for name, data in split_manifests(current or {}).items():
+            self._replace(self.out / name, data)
         root = self.out.resolve()
         for name in json.loads(self._journal.read_bytes()):
             path = self.out / name

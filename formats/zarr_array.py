@@ -34,7 +34,7 @@ class _Contexts(threading.local):
         self.decompressor = zstandard.ZstdDecompressor()
 
 
-_zstd = _Contexts()
+zstd = _Contexts()
 
 
 class WrittenShard(TypedDict):
@@ -132,7 +132,7 @@ class ArraySpec:
             if self.codec == "zstd":
                 if zstandard.frame_content_size(data) != self.chunk_bytes:
                     raise ValueError("it has the wrong size")
-                data = _zstd.decompressor.decompress(data)
+                data = zstd.decompressor.decompress(data)
             elif self.codec == "lz4":
                 import imagecodecs
 
@@ -170,7 +170,7 @@ def encode_chunk(codec: str, chunk: np.ndarray) -> Bytes:
             numthreads=1,
         )
         return packed
-    return _zstd.compressor.compress(data) if codec == "zstd" else data
+    return zstd.compressor.compress(data) if codec == "zstd" else data
 
 
 def shard_name(cell: Shape) -> str:

@@ -4,6 +4,7 @@ from .dataset import Dataset
 from .episodes import EpisodeDataset
 from .loader import Loader
 from .mixed import MixedDataset
+from .segmentation.dataset import SegmentationDataset
 from .shards import ShardDataset
 from .volumes.dataset import VolumeDataset
 from .volumes.padding import crop_volume
@@ -14,6 +15,7 @@ __all__ = [
     "EpisodeDataset",
     "Loader",
     "MixedDataset",
+    "SegmentationDataset",
     "ShardDataset",
     "VolumeDataset",
     "VoxelDataset",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..formats import images
+from ..formats.errors import UsageError, listing
 from ..formats.folder import Folder, Location
 from ..formats.manifest import load_manifest
 from ..formats.members import codec_of, field_names
@@ -22,9 +23,14 @@ class ShardBacked(Dataset):
 
     _members: dict[str, str]
 
-    def __init__(self, path: Location, verify: bool, *kinds: str) -> None:
-        folder = Folder(path)
-        self._reader = ShardReader(folder, load_manifest(folder, *kinds), verify)
+    def __init__(self, path: Location, verify: bool, *kinds: str, split: str | None = None) -> None:
+        manifest = load_manifest(folder := Folder(path), *kinds)
+        if "splits" in manifest:
+            if split not in manifest["splits"]:
+                wanted = f"there is no split {split!r}" if split else "give the folder of one split"
+                raise UsageError(f"{folder.root}: {wanted}. It has {listing(manifest['splits'])}.")
+            folder, manifest = Folder(folder.path(split or "")), manifest["splits"][split]
+        self._reader = ShardReader(folder, manifest, verify)
         self._members = field_names(self._reader.fields)
 
     def __len__(self) -> int:

@@ -12,7 +12,13 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from shardmill.readers import EpisodeDataset, Loader, VolumeDataset, VoxelDataset
+from shardmill.readers import (
+    EpisodeDataset,
+    Loader,
+    SegmentationDataset,
+    VolumeDataset,
+    VoxelDataset,
+)
 
 
 def convert(*arguments):
@@ -97,10 +103,21 @@ def episodes(raw, out, rng):
     train(model, Loader(EpisodeDataset(out / "arm"), 32), cloning)
 
 
+def streets(raw, out, rng):
+    synthetic.street_tree(raw / "streets", rng, {"train": 24, "val": 6})
+    convert_and_validate("cityscapes2wds", raw / "streets", out / "streets")
+    model = small_cnn(nn.Conv2d, 3, 19)
+
+    def segmenting(batch):
+        return F.cross_entropy(model(batch["image"]), batch["label"], ignore_index=255)
+
+    train(model, Loader(SegmentationDataset(out / "streets", crop_size=(48, 48)), 4), segmenting)
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else "out/demo")
     (folder / "raw").mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
-    for kind in (voxels, volumes, episodes):
+    for kind in (voxels, volumes, episodes, streets):
         kind(folder / "raw", folder, np.random.default_rng(0))
     print(f"\nAll done. The raw files and the datasets are in {folder}.")

@@ -43,6 +43,25 @@ def jpeg(pixels, quality=90):
     return file.getvalue()
 
 
+def street_tree(folder, rng, counts, size=(64, 128)):
+    """Cityscapes' folders, with scenes of road (7), buildings (11), sky (23) and cars (26)."""
+    colours = np.zeros((34, 3))
+    colours[[7, 11, 23, 26]] = (100, 90, 100), (160, 130, 90), (130, 180, 240), (190, 40, 40)
+    height = np.linspace(0, 1, size[0])[:, None]
+    for split, count in counts.items():
+        for number in range(count):
+            skyline, cars = (smooth_noise(rng, size, size[0] / 4) for _ in range(2))
+            kinds = [(height > 0.55) & (cars > 1), height > 0.6, height > 0.3 + 0.1 * skyline]
+            label = np.select(kinds, [26, 7, 11], 23).astype(np.uint8)
+            image = (colours[label] + rng.normal(0, 20, (*size, 3))).clip(0, 255).astype(np.uint8)
+            for tree, suffix, pixels in (
+                ("leftImg8bit", "", image),
+                ("gtFine", "_labelIds", label),
+            ):
+                (city := folder / tree / split / "town").mkdir(parents=True, exist_ok=True)
+                Image.fromarray(pixels).save(city / f"town_{number:06d}_000019_{tree}{suffix}.png")
+
+
 def arm_log(path, rng, seconds, frames, cameras=("/camera",), joint_hz=100):
     """A ROS 2 log of a 7-joint arm that follows its commands 0.1 s late. `frames` are JPEGs."""
     phases, names = rng.uniform(0, 6, 7), [f"joint_{n}" for n in range(7)]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 from shardmill.convert.cli import main
 from shardmill.formats import ShardWriter
@@ -47,6 +48,17 @@ def numbered_shards(path, count, per_shard=10, first=0, width=4):
                 {"__key__": f"k{i}", "x.npy": np.full(width, i, np.int32), "label.json": i}
             )
     return path
+
+
+def write_scene(folder, name, image, label, split="train", kind="gtFine_labelIds"):
+    """One image of a Cityscapes tree. Each part is pixels, a Pillow image, or None."""
+    for suffix, pixels in (("leftImg8bit", image), (kind, label)):
+        if pixels is not None:
+            (city := folder / suffix.partition("_")[0] / split / "city").mkdir(
+                parents=True, exist_ok=True
+            )
+            picture = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
+            picture.save(city / f"{name}_{suffix}.png")
 
 
 def everything(dataset, **options):

@@ -59,10 +59,12 @@ def _doubt(paths: list[Path]) -> str:
     numbers = [[*map(int, re.findall(r"\d{1,18}", path.stem))] for path in paths]
     varying = [column for column in zip(*numbers, strict=False) if len(set(column)) > 1]
     if len(varying) > 1 or len({re.sub(r"\d+", "", path.name) for path in paths}) > 1:
-        return f"its slices differ in more than one number. Check that {listing((p.name for p in paths), 4)} are one stack, in order."
+        names = listing((path.name for path in paths), 4)
+        return f"its slices differ in more than one number. Check that {names} are one stack."
     steps = np.diff(varying[0]) if varying else np.zeros(1)
     if len(gaps := np.flatnonzero(steps != steps.min())):
-        return f"{paths[gaps[0] + 1].name} follows {paths[gaps[0]].name}. Check that no slice is missing."
+        before, after = paths[gaps[0] : gaps[0] + 2]
+        return f"{after.name} follows {before.name}. Check that no slice is missing."
     return ""
 
 

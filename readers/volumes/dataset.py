@@ -9,7 +9,7 @@ from typing import Any, Self, TypedDict, Unpack
 import numpy as np
 
 from ...formats.checksums import hex_checksum
-from ...formats.errors import UsageError, listing, one_of, suggest, whole_number
+from ...formats.errors import UsageError, check_options, listing, one_of, whole_number
 from ...formats.folder import Location
 from ...formats.memory import recycled_array
 from ...formats.units import parse_bytes, parse_shape
@@ -83,10 +83,7 @@ class VolumeDataset(Dataset):
         verify: bool = True,
         **options: Unpack[CropOptions],
     ) -> None:
-        for name in options.keys() - CropOptions.__annotations__.keys():
-            raise UsageError(
-                f"There is no option {name!r}. {suggest(name, CropOptions.__annotations__)}"
-            )
+        check_options(options, CropOptions.__annotations__)
         self.patch_size = parse_shape("patch_size", patch_size)
         if len(self.patch_size) not in (2, 3):
             raise UsageError(f"patch_size must have 2 or 3 numbers, not {patch_size!r}.")

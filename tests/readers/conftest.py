@@ -6,7 +6,7 @@ import pytest
 from shardmill import convert, readers
 from shardmill.formats import ShardWriter
 from tests import logs
-from tests.support import numbered_shards, saved
+from tests.support import numbered_shards, saved, write_scene
 
 KINDS = {}
 
@@ -105,6 +105,21 @@ def packed_episodes(folder, rng):
     messages = logs.numbers("/a", range(21)) + logs.numbers("/t", range(21), str, "String")
     convert.mcap2wds(logs.write_log(folder / "a.mcap", messages), folder / "d", steps_per_sample=4)
     return readers.EpisodeDataset(folder / "d", {"a": [0, 5]})
+
+
+@kind
+def streets(folder, rng):
+    for number in range(17):
+        write_scene(
+            folder / "in",
+            f"a_{number}",
+            rng.integers(0, 256, (12, 20, 3), np.uint8),
+            rng.integers(0, 34, (12, 20), np.uint8),
+        )
+    convert.cityscapes2wds(folder / "in", folder / "d", shard_size="20kB")
+    return readers.SegmentationDataset(
+        folder / "d", crop_size=(8, 8), color_jitter=0.2, ignore_label=-1, cache="9kB"
+    )
 
 
 @kind

@@ -1,0 +1,266 @@
+"""The plan of `cityscapes2wds`: count the labels, decide what they hold, and write each split."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Unpack
+
+import numpy as np
+
+from ...formats import images
+from ...formats.errors import one_of, whole_number
+from ...formats.folder import Location
+from ...formats.manifest import Manifest, new_manifest
+from ...formats.segmentation import CLASSES, IGNORE
+from ...formats.shard_series import (
+    DEFAULT_SHARD_SIZE,
+    Series,
+    SeriesWriter,
+    join_series,
+    parse_shard_size,
+)
+from ...formats.units import counted, format_shape
+from ..arrays.base import blamed_on
+from ..arrays.counting import count_runs
+from ..runner import Output, Run, RunFlags, Summary, convert
+from ..sources import Locations, Source, unique_names
+from ..tasks import Task, grouped
+from .finding import Archives, Blob, Scene, find_scenes
+
+_TO_TRAIN_IDS = np.full(256, IGNORE, np.uint8)
+_TO_TRAIN_IDS[[label_id for label_id, _, _ in CLASSES]] = range(len(CLASSES))
+_BYTES_A_PIXEL = {"tiff": 1.4, "png": 1.2, "jpg": 0.2}
+
+
+def cityscapes2wds(
+    src: Locations,
+    out: Location,
+    *,
+    image_format: str = "tiff",
+    quality: int = 95,
+    instances: bool = False,
+    coarse: bool = False,
+    labels: str = "auto",
+    shard_size: int | str = DEFAULT_SHARD_SIZE,
+    **flags: Unpack[RunFlags],
+) -> Summary:
+    """Convert Cityscapes' folders, zips or TFRecord files into a shard dataset for each split.
+
+    Args:
+        image_format: "tiff" is lossless and tiled, "png" keeps the files, and "jpg" is small.
+        instances: Store the instance ids too.
+        coarse: Take gtCoarse even where there is gtFine.
+        labels: "ids" or "train-ids" says what the label files hold; "auto" looks.
+    """
+    options = _Options(
+        one_of("--image-format", image_format, _BYTES_A_PIXEL),
+        whole_number("--quality", quality, 1, 100),
+        instances,
+        one_of("--labels", labels, ("auto", "ids", "train-ids")),
+        parse_shard_size(shard_size),
+    )
+    notes: list[str] = []
+    scenes = {scene.image.source: scene for scene in find_scenes(src, coarse, notes)}
+
+    def converter(run: Run, good: list[Source]) -> Output:
+        run.notes += notes
+        run.owners = {
+            str(b.source): s for s in good for b in (scenes[s].label, scenes[s].instances) if b
+        }
+        return _convert(run, [scenes[source] for source in good], options)
+
+    return convert(converter, [*scenes], out, flags)
+
+
+@dataclass(frozen=True)
+class _Options:
+    image_format: str
+    quality: int
+    instances: bool
+    labels: str
+    shard_size: int
+
+
+class _Counted(NamedTuple):
+    shape: tuple[int, ...]
+    counts: np.ndarray
+
+
+class _Sample(NamedTuple):
+    key: str
+    scene: Scene
+    holds_train_ids: bool
+    pixels: int
+
+
+def _convert(run: Run, scenes: list[Scene], options: _Options) -> Output:
+    batches = grouped(scenes, lambda scene: 1, 1 if run.skips_bad else 32)
+    tasks = [
+        Task(
+            _count,
+            (batch, options.instances),
+            sum(
+                s.label.source.size if s.label and not s.label.source.key else 30_000 for s in batch
+            ),
+        )
+        for batch in batches
+    ]
+    found = dict(zip(scenes, itertools.chain(*run.scan(tasks, "scanning")), strict=True))
+    manifest = new_manifest("segmentation", "cityscapes2wds", vars(options))
+    splits: dict[str, Manifest] = {}
+    plans = {}
+    for split, members in itertools.groupby(scenes, lambda scene: scene.split):
+        labels = {scene: found[scene] for scene in members}
+        mapped = _already_mapped(run, labels, options.labels)
+        keys = unique_names((scene.id for scene in labels), 80)
+        samples = [
+            _Sample(k, s, m, math.prod(labels[s].shape))
+            for k, s, m in zip(keys, labels, mapped, strict=True)
+        ]
+        plans[split] = grouped(
+            samples,
+            lambda s: int(s.pixels * _BYTES_A_PIXEL[options.image_format]),
+            options.shard_size,
+        )
+        pixels = sum(
+            c.counts if m else np.bincount(_TO_TRAIN_IDS, c.counts, 256)
+            for c, m in zip(labels.values(), mapped, strict=True)
+        )
+        splits[split] = manifest | {
+            "segmentation": _describe(
+                split, samples[0].scene.annotation, np.asarray(pixels, np.int64)
+            )
+        }
+        run.notes.append(
+            f"{split}: {counted(len(samples), 'image')}, {samples[0].scene.annotation}"
+        )
+        if split == "test":
+            run.notes.append(
+                "The test split has no real labels: Cityscapes withholds them, so its "
+                "pixels are ignored."
+            )
+    tasks = [
+        Task(_write, (group, options), sum(s.pixels for s in group))
+        for plan in plans.values()
+        for group in plan
+    ]
+    written, staged = iter(run.write(tasks)), dict[str, Path]()
+    for split, plan in plans.items():
+        files = join_series(splits[split], [next(written) for _ in plan])
+        staged |= {f"{split}/{name}": path for name, path in files.items()}
+    first = "train" if "train" in splits else next(iter(splits))
+    return Output(
+        manifest | {"splits": splits},
+        staged,
+        len(scenes),
+        counted(len(scenes), "image"),
+        f", {first!r}",
+    )
+
+
+def _describe(split: str, annotation: str, pixels: np.ndarray) -> Manifest:
+    classes = [
+        {"name": name, "color": color, "pixels": int(n)}
+        for (_, name, color), n in zip(CLASSES, pixels, strict=False)
+    ]
+    return {
+        "split": split,
+        "annotation": annotation,
+        "classes": classes,
+        "ignored_pixels": int(pixels[IGNORE]),
+    }
+
+
+def _already_mapped(run: Run, labels: dict[Scene, _Counted], told: str) -> list[bool]:
+    """Label ids reach 33 and have no 255; train ids stop at 18 but for 255."""
+    high = {
+        scene: bool(found.counts[len(CLASSES) : IGNORE].any()) for scene, found in labels.items()
+    }
+    plain = [scene for scene in labels if not scene.named_train_ids]
+    suspects = [scene for scene in plain if labels[scene].counts[IGNORE] and not high[scene]]
+    renamed = told == "auto" and bool(suspects) and not any(high[scene] for scene in plain)
+    if told == "auto" and suspects:
+        what = "are taken as train ids" if renamed else "are mapped as label ids, like the rest"
+        run.warnings.append(
+            f"{len(suspects)} labels, such as {suspects[0].id}'s, look like train ids, and "
+            f"{what}. --labels decides."
+        )
+    mapped = [
+        told == "train-ids" or (told == "auto" and (renamed or scene.named_train_ids))
+        for scene in labels
+    ]
+    for scene in itertools.compress(labels, mapped):
+        if high[scene]:
+            raise scene.image.source.error(
+                "its label should hold train ids, but has values above 18. Pass --labels ids."
+            )
+    return mapped
+
+
+def _count(scenes: list[Scene], instances: bool) -> list[_Counted]:
+    found = []
+    with Archives() as archives:
+        for scene in scenes:
+            if instances:
+                _needed(scene, scene.instances, "instanceIds")
+            label = _label(scene, archives)
+            found.append(_Counted(label.shape, np.bincount(*count_runs(label), 256)))
+    return found
+
+
+def _needed(scene: Scene, blob: Blob | None, what: str) -> Blob:
+    if blob is None:
+        raise scene.image.source.error(
+            f"there is no {scene.id}_{scene.annotation}_{what}.png for it. Add "
+            f"{scene.annotation}'s folder or zip to SRC."
+        )
+    return blob
+
+
+def _numbers(blob: Blob, archives: Archives) -> np.ndarray:
+    with blamed_on(blob.source):
+        values = images.decode_image(blob.read(archives))
+    if values.ndim != 2:
+        raise blob.source.error(
+            "it is a colour image, and a label holds ids. Use the labelIds file."
+        )
+    return values
+
+
+def _label(scene: Scene, archives: Archives) -> np.ndarray:
+    values = _numbers(_needed(scene, scene.label, "labelIds"), archives)
+    return (
+        values
+        if values.dtype == np.uint8
+        else np.where((values < 0) | (values > 255), IGNORE, values).astype(np.uint8)
+    )
+
+
+def _write(folder: Path, samples: list[_Sample], options: _Options) -> Series:
+    kind = options.image_format
+    with SeriesWriter(folder, options.shard_size) as writer, Archives() as archives:
+        for key, scene, holds_train_ids, _ in samples:
+            data, label = scene.image.read(archives), _label(scene, archives)
+            with blamed_on(scene.image.source):
+                info, pixels = images.probe_image(data), images.to_rgb(data)
+                if (info.extension, info.mode) != (kind, "RGB") or kind == "tiff":
+                    data = images.encode_image(pixels, kind, options.quality)
+            values = {
+                f"image.{kind}": data,
+                f"label.{kind.replace('jpg', 'png')}": label
+                if holds_train_ids
+                else _TO_TRAIN_IDS[label],
+            }
+            if options.instances:
+                values["instances.npy.gz"] = _numbers(
+                    _needed(scene, scene.instances, "instanceIds"), archives
+                ).astype(np.int32)
+            for other in [*values.values()][1:]:
+                if (shape := np.shape(other)) != pixels.shape[:2]:
+                    raise scene.image.source.error(
+                        f"it is {format_shape(pixels.shape[:2])}, but its label is "
+                        f"{format_shape(shape)}. Restore both."
+                    )
+            writer.write(key, values)
+        return writer.finish()

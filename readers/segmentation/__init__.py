@@ -1,0 +1,1 @@
+"""`SegmentationDataset`, and what it is made of."""

@@ -1,0 +1,240 @@
+"""`SegmentationDataset`: street scenes, through the pipeline of TensorFlow's Model Garden."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from ...formats.cache import Cache
+from ...formats.checksums import Bytes
+from ...formats.errors import UsageError, check_options, one_of, share
+from ...formats.folder import Location
+from ...formats.members import decode_member
+from ...formats.memory import recycled_array
+from ...formats.segmentation import IGNORE, split_name
+from ...formats.tiles import Picture, Span
+from ...formats.units import parse_bytes, parse_shape
+from ..backend import float_name
+from ..batches import Batch
+from ..draws import Draws
+from ..normalization import Normalize, Normalizer
+from ..shards import ShardBacked
+from .colour import Normalization, jitter
+from .geometry import Pipeline, Plan, Size
+
+_IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+
+
+class SegmentationOptions(TypedDict, total=False):
+    augment: bool | None
+    order: str
+    color_jitter: float | Sequence[float]
+    full_size_labels: bool
+    ignore_label: int
+    dtype: object
+
+
+class SegmentationDataset(ShardBacked):
+    """What `cityscapes2wds` wrote: `image`, `label`, `valid_mask`, `image_info` and `__key__`.
+
+    Sizes are (height, width).
+
+    Args:
+        crop_size: In training, the size of a random crop, and of the output.
+        output_size: The size to fit images into; in training with a crop, to resize them to first.
+        scale: In training, the range of a random zoom.
+        normalize: True for ImageNet's statistics, False for 0 to 1, or
+            `{"image": {"mean": ..., "std": ...}}` on the scale of 0 to 1.
+        cache: Keep the encoded samples in memory, up to a size such as "10GB".
+        augment: Whether this is training. By default only the split "train" is.
+        order: "crop-scale" is Model Garden's. "scale-crop" zooms the whole image, then crops.
+        color_jitter: How far brightness, contrast and saturation vary: one share, or three.
+        full_size_labels: In evaluation, leave labels at their own size.
+        ignore_label: The label of void pixels and of padding.
+        dtype: float32, float16 or bfloat16.
+    """
+
+    _keyed = True
+
+    def __init__(
+        self,
+        path: Location,
+        split: str = "train",
+        crop_size: Sequence[int] | str | None = None,
+        output_size: Sequence[int] | str | None = None,
+        scale: Sequence[float] = (0.5, 2.0),
+        *,
+        fields: Iterable[str] | None = None,
+        normalize: Normalize = True,
+        channels_last: bool = False,
+        cache: int | str | None = None,
+        verify: bool = True,
+        **options: Unpack[SegmentationOptions],
+    ) -> None:
+        check_options(options, SegmentationOptions.__annotations__)
+        super().__init__(path, verify, "segmentation", split=split_name(split))
+        described = self._reader.manifest["segmentation"]
+        self.split: str = described["split"]
+        self.classes: list[dict[str, Any]] = described["classes"]
+        if split != "train" and split_name(split) != self.split:
+            raise UsageError(
+                f"{path} is the split {self.split}, not {split}. Give the folder above it."
+            )
+        self._choose_fields(self._members, fields)
+        augment = self.split == "train" if (given := options.get("augment")) is None else given
+        order = one_of("order", options.get("order", "crop-scale"), ("crop-scale", "scale-crop"))
+        if np.shape(scale) != (2,) or not 0 < scale[0] <= scale[1] < np.inf:
+            raise UsageError(f"scale must be (low, high), both above 0, not {scale!r}.")
+        sizes = _size("crop_size", crop_size), _size("output_size", output_size)
+        self._pipeline = Pipeline(augment, *sizes, (scale[0], scale[1]), order == "scale-crop")
+        if np.shape(strength := options.get("color_jitter", 0)) not in ((), (3,)):
+            raise UsageError(f"color_jitter must be one share or three, not {strength!r}.")
+        self._jitter = (
+            np.array([share("color_jitter", s) for s in np.broadcast_to(strength, 3)]) * augment
+        )
+        self._full_size = options.get("full_size_labels", False)
+        if self._full_size and augment:
+            raise UsageError("full_size_labels is for evaluation. Pass augment=False too.")
+        self.ignore_label = options.get("ignore_label", IGNORE)
+        if not isinstance(self.ignore_label, int) or 0 <= self.ignore_label < len(self.classes):
+            raise UsageError(
+                f"ignore_label must be a whole number that is no class, not {self.ignore_label!r}."
+            )
+        self._cache = Cache(parse_bytes("cache", cache)) if cache else None
+        stats = _IMAGENET if normalize else {"mean": [0] * 3, "std": [1] * 3}
+        self._normalizer = Normalizer(
+            {"image": stats}, normalize or True, ["image"], 0 if channels_last else 2
+        )
+        mean, std = (np.broadcast_to(self.stats["image"][term], 3) for term in ("mean", "std"))
+        if mean.max() > 1 or not 0 < std.min() <= std.max() <= 1:
+            raise UsageError(
+                f"normalize's mean and std are on the scale of 0 to 1, so divide {mean} and "
+                f"{std} by 255."
+            )
+        self._normalize = Normalization(
+            mean, std, float_name(options.get("dtype", "float32")), channels_last
+        )
+
+    def fetch(self, indexes: np.ndarray, draws: Draws) -> Batch:
+        batch: Batch = {}
+        plans = []
+        shapes, colours = (
+            draws.uniform("geometry", 6),
+            1 + self._jitter * (2 * draws.uniform("colour", 3) - 1),
+        )
+        for row, index in enumerate(indexes.tolist()):
+            plan, parts = self._render(index, shapes[row], colours[row])
+            plans.append(plan)
+            for name, values in parts.items():
+                size = plan.source if self._full_size and name != "image" else plan.target
+                if name not in batch:
+                    batch[name] = recycled_array(
+                        (len(indexes), *size, *values.shape[2:]), values.dtype
+                    )
+                if batch[name].shape[1:3] != size:
+                    raise UsageError(
+                        "The images differ in size, so they make no batch. Pass "
+                        "output_size, or batch_size=1."
+                    )
+                out, (height, width) = batch[name][row], values.shape[:2]
+                out[:height, :width] = values
+                out[height:] = out[:height, width:] = IGNORE if name == "label" else 0
+        return batch | {
+            "image_info": np.stack([p.info() for p in plans]),
+            "filled": np.array([p.filled for p in plans]),
+        }
+
+    def finish(self, batch: Batch) -> Batch:
+        finished = {name: values for name, values in batch.items() if name != "filled"}
+        if "image" in batch:
+            finished["image"] = self._normalize(batch["image"], batch["filled"])
+        if (stored := batch.get("label")) is not None:
+            if isinstance(stored, np.ndarray):
+                label = recycled_array(stored.shape, np.int64)
+                label[...] = stored
+            else:
+                label = stored.long()
+            if self.ignore_label != IGNORE:
+                label[stored == IGNORE] = self.ignore_label
+            finished |= {"label": label, "valid_mask": stored != IGNORE}
+        return finished
+
+    def _render(
+        self, index: int, shape_draws: np.ndarray, colour: np.ndarray
+    ) -> tuple[Plan, dict[str, np.ndarray]]:
+        files, parts, name = self._files(index), {}, ""
+        try:
+            sources: dict[str, Any] = {}
+            for name, data in files.items():
+                sources[name] = (
+                    _Whole(decode_member("npy.gz", data)) if name == "instances" else Picture(data)
+                )
+            plan = self._plan(sources[name].shape[:2], shape_draws)
+            for name in self._fields:
+                read = sources[name].read
+                if name == "image":
+                    parts[name] = (
+                        jitter(plan.image(read), *colour)
+                        if self._jitter.any()
+                        else plan.image(read)
+                    )
+                else:
+                    parts[name] = (
+                        read(*((0, n) for n in plan.source))
+                        if self._full_size
+                        else plan.label(read)
+                    )
+        except UsageError:
+            raise
+        except (ValueError, RuntimeError, IndexError) as error:
+            raise self._reader.damage(
+                index, self._members[name], f"cannot be decoded: {error}"
+            ) from None
+        return plan, parts
+
+    def _plan(self, size: Size, draws: np.ndarray) -> Plan:
+        try:
+            return self._pipeline.plan(size, draws)
+        except ValueError as error:
+            raise UsageError(
+                f'{error}. Use a smaller crop, output_size, or order="scale-crop", which pads.'
+            ) from None
+
+    def _files(self, index: int) -> Mapping[str, Bytes]:
+        names = self._fields or ("label",)
+        if self._cache and (kept := self._cache.get((index, names))):
+            return dict(kept)
+        found = self._reader.read(np.array([index]), [self._members[name] for name in names])
+        files = {name: found[self._members[name]][0] for name in names}
+        if self._cache:
+            # Copies, since a view would keep a shuffle buffer's whole run in memory.
+            self._cache.put(
+                (index, names),
+                {n: bytes(d) for n, d in files.items()},
+                sum(map(len, files.values())),
+            )
+        return files
+
+    def _choose_fields(self, available: Iterable[str], wanted: Iterable[str] | None) -> None:
+        names = [wanted] if isinstance(wanted, str) else wanted
+        stored = names and [n.replace("valid_mask", "label") for n in names if n != "image_info"]
+        super()._choose_fields(available, stored)
+
+    def _ignore(self, batch: Batch, pad: Any) -> None:
+        for name, value in (("label", self.ignore_label), ("valid_mask", False)):
+            if name in batch:
+                batch[name][pad] = value
+
+
+class _Whole:
+    def __init__(self, values: np.ndarray) -> None:
+        self._values, self.shape = values, values.shape
+
+    def read(self, rows: Span, columns: Span) -> np.ndarray:
+        return self._values[slice(*rows), slice(*columns)]
+
+
+def _size(name: str, value: Sequence[int] | str | None) -> Size | None:
+    if value is not None and len(value := parse_shape(name, value)) != 2:
+        raise UsageError(f"{name} must be (height, width), not {value!r}.")
+    return value
