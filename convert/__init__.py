@@ -4,18 +4,20 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .captures.conversion import rays2zarr
     from .cityscapes.conversion import cityscapes2wds
     from .logs.conversion import mcap2wds
     from .volumes.conversion import npy2zarr
     from .voxels.conversion import npy2wds
 
-__all__ = ["cityscapes2wds", "mcap2wds", "npy2wds", "npy2zarr"]
+__all__ = ["cityscapes2wds", "mcap2wds", "npy2wds", "npy2zarr", "rays2zarr"]
 
 _PACKAGES = {
     "cityscapes2wds": "cityscapes",
     "mcap2wds": "logs",
     "npy2wds": "voxels",
     "npy2zarr": "volumes",
+    "rays2zarr": "captures",
 }
 
 if not TYPE_CHECKING:

@@ -245,6 +245,27 @@ def cityscapes2wds(**options: Any) -> None:
     _run("cityscapes2wds", **options)
 
 
+@_converter
+@click.option(
+    "--image-scale", type=int, metavar="N", help="Take rgb/Nx, or shrink the images N times."
+)
+@click.option(
+    "--background",
+    metavar="white|black|R,G,B",
+    help="What shows through transparency. Default: white.",
+)
+def rays2zarr(**options: Any) -> None:
+    """Posed images to a store of pixels and cameras.
+
+    SRC is a Nerfies capture, or a folder with transforms*.json.
+
+    \b
+    Example:
+      convert rays2zarr lego/ out/lego.zarr --image-scale 2
+    """
+    _run("rays2zarr", **options)
+
+
 @main.command()
 @click.argument("path")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")

@@ -262,7 +262,8 @@ def _summarise(
         *(f"  {note}" for note in run.notes),
         "Load it with:",
         f"  from shardmill.readers import Loader, {reader}",
-        f"  loader = Loader({reader}({out!r}{output.load_arguments}), batch_size=32)",
+        f"  loader = Loader({reader}({out!r}{output.load_arguments}), "
+        f"batch_size={4096 if manifest['kind'] == 'rays' else 32})",
     ]
     causes = {str(source): cause for source, cause in skipped.items()}
     return Summary(out, output.samples, size, causes, run.warnings, "\n".join(lines))

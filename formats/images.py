@@ -93,11 +93,15 @@ def check_whole(data: Bytes, extension: str) -> None:
         raise ValueError(f"the {FORMATS[extension]} image is cut short")
 
 
-def to_rgb(data: Bytes) -> np.ndarray:
-    """An 8-bit photograph of any mode as RGB."""
+def to_rgb(data: Bytes, background: tuple[int, ...] | None = None) -> np.ndarray:
+    """An 8-bit photograph of any mode as RGB. Without a `background`, alpha is dropped."""
     if probe_image(data).dtype != "uint8":
         raise ValueError("the image has more than 8 bits a channel")
     with _opened(data) as image:
+        if background and image.has_transparency_data:
+            colour, alpha = np.split(np.array(image.convert("RGBA"), np.uint16), [3], axis=2)
+            blend = colour * alpha + np.array(background, np.uint16) * (255 - alpha)
+            return np.asarray((blend + 127) // 255, np.uint8)
         return np.array(image.convert("RGBA" if image.mode == "P" else image.mode).convert("RGB"))
 
 

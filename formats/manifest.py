@@ -22,6 +22,7 @@ READERS = {
     "voxels": "VoxelDataset",
     "episodes": "EpisodeDataset",
     "volumes": "VolumeDataset",
+    "rays": "RayDataset",
     "segmentation": "SegmentationDataset",
 }
 
@@ -33,6 +34,11 @@ def new_manifest(kind: str, maker: str, options: dict[str, Any]) -> Manifest:
 
 def is_store(manifest: Manifest) -> bool:
     return not manifest.keys() & {"shardlist", "splits"}
+
+
+def split_name(name: str) -> str:
+    """Others' `validation` is our `val`."""
+    return "val" if name == "validation" else name
 
 
 def manifest_name(manifest: Manifest) -> str:

@@ -24,8 +24,3 @@ CLASSES = [
     (32, "motorcycle", (0, 0, 230)),
     (33, "bicycle", (119, 11, 32)),
 ]
-
-
-def split_name(name: str) -> str:
-    """TensorFlow Datasets' `validation` is our `val`."""
-    return "val" if name == "validation" else name

@@ -100,6 +100,35 @@ class StoreArray:
                 chunk = self._chunk(number + n, shard + s, mapped)
                 rows[target] = np.ndarray(shape, row, chunk, offset + o, self._strides[:-1])
 
+    def take_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Scattered rows of a raw 2D array whose chunks span its width."""
+        step, per_shard, _, _ = self._axes[0]
+        chunks, mapped = rows // step, dict[int, memoryview]()
+        if self._verify and 0 in self._verified:
+            for number in np.unique(
+                chunks[np.frombuffer(self._verified, np.uint8)[chunks] == 0]
+            ).tolist():
+                self._chunk(number, number // per_shard, mapped)
+        # Raw chunks follow one another in their shard, each with its CRC.
+        shards, row = chunks // per_shard, _row_type(self._strides[0])
+        offsets = (rows - shards * (step * per_shard)) * row.itemsize + (
+            chunks - shards * per_shard
+        ) * 4
+        found = np.empty(rows.size, row)
+        order = np.argsort(
+            shards.astype(np.min_scalar_type(self._shard_grid[0])), axis=None, kind="stable"
+        )
+        offsets, counts, end = offsets.take(order), np.bincount(shards.ravel()), 0
+        for shard in np.flatnonzero(counts).tolist():
+            file, part = (
+                self._folder.map(*self._shard_file(shard)),
+                slice(end, end := end + counts[shard]),
+            )
+            found[order[part]] = np.ndarray((len(file) - row.itemsize + 1,), row, file, 0, (1,))[
+                offsets[part]
+            ]
+        return found.view(self.dtype).reshape(*rows.shape, -1)
+
     def _pieces(self, axis: int, first: int, length: int) -> list[tuple[int, int, int, slice, int]]:
         """A span, cut at the chunks. For each piece: what it adds to the chunk's number, to the
         shard's, and to the offset within the chunk; and its place and length in the span.

@@ -4,6 +4,7 @@ from .dataset import Dataset
 from .episodes import EpisodeDataset
 from .loader import Loader
 from .mixed import MixedDataset
+from .rays.dataset import RayDataset
 from .segmentation.dataset import SegmentationDataset
 from .shards import ShardDataset
 from .volumes.dataset import VolumeDataset
@@ -15,6 +16,7 @@ __all__ = [
     "EpisodeDataset",
     "Loader",
     "MixedDataset",
+    "RayDataset",
     "SegmentationDataset",
     "ShardDataset",
     "VolumeDataset",

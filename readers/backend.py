@@ -50,6 +50,21 @@ def move_axis(values: Any, source: int, target: int) -> Any:
     return values.movedim(source, target).contiguous()
 
 
+def take(table: Any, indexes: Any, axis: int) -> Any:
+    """Along the first or second axis, by indexes that are known to be in range."""
+    if isinstance(table, np.ndarray):
+        return table.take(indexes, axis, mode="wrap")
+    return table[:, indexes] if axis else table[indexes]
+
+
+def stack_last(parts: list[Any]) -> Any:
+    if isinstance(parts[0], np.ndarray):
+        return np.stack(parts, -1)
+    import torch
+
+    return torch.stack(parts, -1)
+
+
 def concatenate(parts: list[Any]) -> Any:
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)

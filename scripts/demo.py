@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from shardmill.readers import (
     EpisodeDataset,
     Loader,
+    RayDataset,
     SegmentationDataset,
     VolumeDataset,
     VoxelDataset,
@@ -114,10 +115,23 @@ def streets(raw, out, rng):
     train(model, Loader(SegmentationDataset(out / "streets", crop_size=(48, 48)), 4), segmenting)
 
 
+def rays(raw, out, rng):
+    synthetic.ball_capture(raw / "ball", 12)
+    convert_and_validate("rays2zarr", raw / "ball", out / "ball.zarr")
+    model = nn.Sequential(nn.Linear(6, 64), nn.ReLU(), nn.Linear(64, 3))
+
+    def colouring(batch):
+        return F.mse_loss(
+            model(torch.cat([batch["origins"] / 4, batch["directions"]], 1)), batch["rgb"]
+        )
+
+    train(model, Loader(RayDataset(out / "ball.zarr"), 1024), colouring)
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else "out/demo")
     (folder / "raw").mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
-    for kind in (voxels, volumes, episodes, streets):
+    for kind in (voxels, volumes, episodes, streets, rays):
         kind(folder / "raw", folder, np.random.default_rng(0))
     print(f"\nAll done. The raw files and the datasets are in {folder}.")

@@ -1,6 +1,7 @@
 """Made-up raw data of each kind, for the demo, the examples and the benchmarks."""
 
 import io
+import json
 
 import numpy as np
 from mcap_ros2.writer import Writer
@@ -60,6 +61,35 @@ def street_tree(folder, rng, counts, size=(64, 128)):
             ):
                 (city := folder / tree / split / "town").mkdir(parents=True, exist_ok=True)
                 Image.fromarray(pixels).save(city / f"town_{number:06d}_000019_{tree}{suffix}.png")
+
+
+def ball_capture(folder, count, size=(48, 48), **lens):
+    """transforms.json and images of a coloured ball, seen from a ring of cameras."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows, columns = np.mgrid[: size[0], : size[1]] + 0.5
+    focal, frames = 1.2 * size[0], []
+    local = np.dstack([columns - size[1] / 2, size[0] / 2 - rows, np.full(size, -focal)])
+    local /= np.linalg.norm(local, axis=2, keepdims=True)
+    for number in range(count):
+        sine, cosine = np.sin(angle := 2 * np.pi * number / count), np.cos(angle)
+        pose = np.array(
+            [
+                [cosine, 0, sine, 4 * sine],
+                [0, 1, 0, 0],
+                [-sine, 0, cosine, 4 * cosine],
+                [0, 0, 0, 1],
+            ]
+        )
+        rays = local @ pose[:3, :3].T
+        depth = (along := -rays @ pose[:3, 3]) - np.sqrt(np.maximum(inside := along**2 - 15, 0))
+        colour = np.where(
+            inside[..., None] > 0, (pose[:3, 3] + depth[..., None] * rays + 1) * 127, 255
+        )
+        Image.fromarray(colour.astype(np.uint8)).save(folder / f"{number}.png", compress_level=1)
+        frames.append({"file_path": str(number), "transform_matrix": pose.tolist()})
+    (folder / "transforms.json").write_text(
+        json.dumps({"fl_x": focal, "near": 2, "far": 6, **lens, "frames": frames})
+    )
 
 
 def arm_log(path, rng, seconds, frames, cameras=("/camera",), joint_hz=100):

@@ -33,6 +33,12 @@ def python(code, *arguments, **options):
     return done.stdout
 
 
+def script(name, *arguments):
+    """The lines that one of `scripts/` prints."""
+    code = "import runpy, sys; sys.argv.pop(0); runpy.run_path(sys.argv[0], run_name='__main__')"
+    return python(code, ROOT / "scripts" / name, *arguments).splitlines()
+
+
 def saved(path, array):
     path.parent.mkdir(parents=True, exist_ok=True)
     np.save(path, array)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ...formats.errors import ShardmillError
-from ...formats.segmentation import split_name
+from ...formats.manifest import split_name
 from ..arrays.base import blamed_on
 from ..sources import Locations, Source, find_sources, is_clutter
 from .tfrecords import MOST_RECORD_BYTES, read_example, record_offsets

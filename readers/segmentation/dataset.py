@@ -9,9 +9,10 @@ from ...formats.cache import Cache
 from ...formats.checksums import Bytes
 from ...formats.errors import UsageError, check_options, one_of, share
 from ...formats.folder import Location
+from ...formats.manifest import split_name
 from ...formats.members import decode_member
 from ...formats.memory import recycled_array
-from ...formats.segmentation import IGNORE, split_name
+from ...formats.segmentation import IGNORE
 from ...formats.tiles import Picture, Span
 from ...formats.units import parse_bytes, parse_shape
 from ..backend import float_name

@@ -6,7 +6,7 @@ import pytest
 from shardmill import convert, readers
 from shardmill.formats import ShardWriter
 from tests import logs
-from tests.support import numbered_shards, saved, write_scene
+from tests.support import ROOT, numbered_shards, saved, write_scene
 
 KINDS = {}
 
@@ -120,6 +120,18 @@ def streets(folder, rng):
     return readers.SegmentationDataset(
         folder / "d", crop_size=(8, 8), color_jitter=0.2, ignore_label=-1, cache="9kB"
     )
+
+
+@kind
+def rays(folder, rng):
+    convert.rays2zarr(ROOT / "tests" / "data" / "nerfies" / "capture", folder / "d", image_scale=8)
+    return readers.RayDataset(folder / "d", frames=[2, 0])
+
+
+@kind
+def ray_patches(folder, rng):
+    convert.rays2zarr(ROOT / "tests" / "data" / "nerfies" / "capture", folder / "d", image_scale=8)
+    return readers.RayDataset(folder / "d", patch_size=2, keep="device")
 
 
 @kind

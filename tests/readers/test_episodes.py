@@ -5,7 +5,7 @@ from shardmill.convert import mcap2wds
 from shardmill.formats import ShardmillError
 from shardmill.readers import EpisodeDataset, columns
 from tests.logs import encoded, numbers, picture, write_log
-from tests.support import ROOT, assert_same, everything, python
+from tests.support import assert_same, everything, script
 
 LENGTHS = [5, 1, 3, 4, 2, 6]
 
@@ -92,8 +92,5 @@ def test_the_cloning_example_learns(tmp_path):
         for t in ("/state", "/action")
     ]
     mcap2wds(write_log(tmp_path / "a.mcap", messages), tmp_path / "d")
-    code = "import runpy, sys; sys.argv.pop(0); runpy.run_path(sys.argv[0], run_name='__main__')"
-    lines = python(
-        code, ROOT / "scripts" / "train_policy.py", tmp_path / "d", "--steps=150"
-    ).splitlines()
+    lines = script("train_policy.py", tmp_path / "d", "--steps=150")
     assert float(lines[-1].split()[-1]) < float(lines[0].split()[-1]) / 3

@@ -13,7 +13,7 @@ from shardmill.readers import Loader, SegmentationDataset
 from shardmill.readers.draws import Draws
 from shardmill.readers.segmentation.geometry import Pipeline
 from tests.convert.test_cityscapes2wds import MADE
-from tests.support import ROOT, assert_same, everything, python, write_scene
+from tests.support import assert_same, everything, script, write_scene
 
 NOISE = np.random.default_rng(0).integers(0, 256, (260, 300, 3), np.uint8)
 NOISE_TIFF = images.encode_image(NOISE, "tiff")
@@ -147,8 +147,5 @@ def test_the_example_reports_a_rising_miou(tmp_path):
             tmp_path / "in", "a_0", np.dstack([label * 9, label * 50, label * 90]), label, split
         )
     cityscapes2wds(tmp_path / "in", city := tmp_path / "d")
-    code = "import runpy, sys; sys.argv.pop(0); runpy.run_path(sys.argv[0], run_name='__main__')"
-    lines = python(
-        code, ROOT / "scripts" / "train_segmentation.py", city, "--crop=16x16", "--epochs=25"
-    ).splitlines()
+    lines = script("train_segmentation.py", city, "--crop=16x16", "--epochs=25")
     assert float(lines[-1].split()[-1]) > float(lines[0].split()[-1])

@@ -1,0 +1,1 @@
+"""`rays2zarr`: posed images to a store of pixels and cameras."""

@@ -1,0 +1,215 @@
+"""A capture's frames and cameras, from Nerfies' files or from transforms*.json."""
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...formats import npy
+from ...formats.cameras import Camera
+from ...formats.errors import FileError, listing
+from ...formats.manifest import split_name
+from ..options import read_text
+from ..sources import Source, is_clutter, natural_key
+
+_EXTENSIONS = ("", ".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG")
+_IDS = {"warp": "warp_id", "appearance": "appearance_id", "camera": "camera_id", "time": "time_id"}
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`camera` is a Nerfies file, or keys of a transforms.json. The image is `reduced` times."""
+
+    id: str
+    image: Source
+    camera: Source | dict[str, Any]
+    reduced: int
+    ids: dict[str, float]
+
+    @property
+    def is_missing(self) -> bool:
+        return not all(
+            part.version for part in (self.image, self.camera) if isinstance(part, Source)
+        )
+
+
+@dataclass
+class Capture:
+    frames: dict[str, Frame] = field(default_factory=dict)
+    splits: dict[str, list[str]] = field(default_factory=dict)
+    scene: dict[str, Any] = field(
+        default_factory=lambda: {"center": [0, 0, 0], "scale": 1, "near": None, "far": None}
+    )
+    points: np.ndarray | None = None
+    paths: dict[str, list[Camera]] = field(default_factory=dict)
+
+
+def find_capture(src: Path, scale: int) -> Capture:
+    if not src.exists():
+        raise FileError(src, "no such file or folder. Check the path.")
+    folder = src if src.is_dir() else src.parent
+    if src.name == "dataset.json" or (src / "dataset.json").exists():
+        return _nerfies(folder, scale)
+    files = (
+        sorted(p for p in src.iterdir() if re.fullmatch(r"transforms.*\.json", p.name.lower()))
+        if src.is_dir()
+        else [src]
+    )
+    if not files:
+        raise FileError(
+            src, "it has no dataset.json or transforms*.json. Give the capture's own folder."
+        )
+    capture = Capture()
+    # Where there are files for the splits, the plain one lists the same frames again.
+    has_train = any(file.stem.lower() == "transforms_train" for file in files)
+    for file in (file for file in files if not (has_train and file.stem.lower() == "transforms")):
+        with _understood(file):
+            _add_transforms(capture, file, read_json(file))
+    return capture
+
+
+def read_json(path: Path | str) -> dict[str, Any]:
+    try:
+        found = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise FileError(path, f"it is not valid JSON: {error}. Mend it.") from None
+    if not isinstance(found, dict):
+        raise FileError(path, "it must hold a JSON object. Mend it.")
+    return found
+
+
+@contextlib.contextmanager
+def _understood(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise FileError(path, f"{error} is missing from it. Add that.") from None
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
+        raise FileError(path, f"it is not laid out as expected: {error}. Mend it.") from None
+
+
+def _source(folder: Path, name: str, extensions: tuple[str, ...] = _EXTENSIONS) -> Source:
+    """A source with no version is missing."""
+    for extension in extensions:
+        if os.path.isfile(path := folder / f"{name}{extension}"):
+            return Source.at(path, f"{name}{extension}")
+    return Source(str(folder / name), name)
+
+
+def _finite(value: Any) -> float:
+    if not np.isfinite(number := float(value)):
+        raise ValueError(f"{value} is not a finite number")
+    return number
+
+
+def _nerfies(folder: Path, scale: int) -> Capture:
+    capture = Capture()
+    with _understood(path := folder / "dataset.json"):
+        listed = read_json(path)
+        capture.splits = {
+            "train": [*map(str, listed["train_ids"])],
+            "val": [*map(str, listed.get("val_ids", ()))],
+        }
+        capture.splits["test"] = [*map(str, listed.get("test_ids", ()))]
+    with _understood(path := folder / "scene.json"):
+        scene = read_json(path)
+        x, y, z = map(_finite, scene["center"])
+        capture.scene = {
+            "center": [x, y, z],
+            **{key: _finite(scene[key]) for key in ("scale", "near", "far")},
+        }
+    sizes = [
+        n for n in range(1, scale + 1) if scale % n == 0 and (folder / "rgb" / f"{n}x").is_dir()
+    ]
+    if not sizes:
+        found = listing(sorted(p.name for p in folder.glob("rgb/*x")))
+        raise FileError(
+            folder / "rgb",
+            f"it has no {scale}x, nor larger images to shrink. Pass --image-scale for one "
+            f"of: {found}.",
+        )
+    metadata = read_json(path) if (path := folder / "metadata.json").exists() else None
+    for name in dict.fromkeys(name for names in capture.splits.values() for name in names):
+        with _understood(path):
+            given = (
+                {}
+                if metadata is None
+                else {"time_id": metadata[name].get("warp_id"), **metadata[name]}
+            )
+            ids = {
+                title: _finite(given[key])
+                for title, key in _IDS.items()
+                if given.get(key) is not None
+            }
+        image, camera = (
+            _source(folder, f"rgb/{sizes[-1]}x/{name}"),
+            _source(folder, f"camera/{name}.json", ("",)),
+        )
+        capture.frames[name] = Frame(name, image, camera, sizes[-1], ids)
+    if (path := folder / "points.npy").exists():
+        with _understood(path):
+            points = npy.decode_array(path.read_bytes()).astype(np.float64)
+            capture.points = ((points - capture.scene["center"]) * capture.scene["scale"]).astype(
+                np.float32
+            )
+    for path in sorted(folder.glob("camera-paths/*/*.json"), key=natural_key):
+        if not is_clutter(path.name):
+            with _understood(path):
+                capture.paths.setdefault(path.parent.name, []).append(
+                    Camera.from_nerfies(read_json(path)).shrunk(scale)
+                )
+    return capture
+
+
+def _add_transforms(capture: Capture, file: Path, given: dict[str, Any]) -> None:
+    suffix = file.stem.lower().removeprefix("transforms").strip("_-.")
+    split = split_name(suffix) if suffix and file.stem.lower().startswith("transforms") else "train"
+    shared = {
+        key: value
+        for key, value in given.items()
+        if key != "frames" and not key.endswith("_filenames")
+    }
+    capture.scene |= {key: _finite(given[key]) for key in ("near", "far") if key in given}
+    names = []
+    for entry in given["frames"]:
+        path = _normal(entry["file_path"])
+        own = {
+            k: v
+            for k, v in shared.items()
+            if not (k.startswith("fl_") and "camera_angle_x" in entry)
+        } | entry
+        ids = {"time": _finite(entry["time"])} if "time" in entry else {}
+        frame = Frame(name := _frame_id(path), _source(file.parent, path), own, 1, ids)
+        if (
+            capture.frames.setdefault(name, frame).image != frame.image
+            or capture.frames[name].camera != own
+        ):
+            raise ValueError(f"the frame {name} is listed twice, differently")
+        names.append(name)
+    lists = {
+        key.removesuffix("_filenames"): value
+        for key, value in given.items()
+        if key.endswith("_filenames")
+    }
+    chosen = {
+        split_name(title): [_frame_id(_normal(path)) for path in paths]
+        for title, paths in lists.items()
+    }
+    if unknown := {name for each in chosen.values() for name in each} - set(names):
+        raise ValueError(f"its splits name frames that it lacks: {listing(sorted(unknown), 3)}")
+    rest = [name for name in names if not any(name in each for each in chosen.values())]
+    capture.splits |= {split: rest} | chosen
+
+
+def _normal(path: str) -> str:
+    return os.path.normpath(path.replace("\\", "/"))
+
+
+def _frame_id(path: str) -> str:
+    return re.sub(r"\.(png|jpe?g|tiff?)$", "", path, flags=re.IGNORECASE)

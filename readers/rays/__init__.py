@@ -1,0 +1,1 @@
+"""`RayDataset`, and what it is made of."""

@@ -1,0 +1,233 @@
+"""`RayDataset`: every pixel of a capture as a ray, computed when it is needed."""
+
+import copy
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ...formats.cameras import Camera
+from ...formats.checksums import json_checksum
+from ...formats.errors import UsageError, one_of, suggest, whole_number
+from ...formats.folder import Folder, Location
+from ...formats.manifest import load_manifest, split_name
+from ...formats.store_reader import Store
+from ..backend import Constant, take
+from ..batches import Batch, Sample
+from ..dataset import Dataset, held_out
+from ..draws import Draws
+from .casting import Caster
+from .frames import Frames
+
+_MOST_BUCKETS = 1 << 20
+
+
+class RayDataset(Dataset):
+    """What `rays2zarr` wrote. A sample is a ray: `origins`, `directions`, `rgb` and `pixels`, and
+    `warp`, `appearance`, `camera` and `time` where they are known.
+
+    Args:
+        frames: The only frames to use: their ids, or their numbers or a slice within the split.
+        patch_size: Make each sample a square of rays, at any place in a frame.
+        keep: "memory" or "device" holds the pixels there, at 3 bytes a ray.
+        fields: The only fields to compute.
+        verify: Check what is read against its checksum.
+    """
+
+    def __init__(
+        self,
+        path: Location,
+        split: str = "train",
+        *,
+        frames: slice | Iterable[str | int] | None = None,
+        patch_size: int | None = None,
+        keep: str | None = None,
+        fields: Iterable[str] | None = None,
+        verify: bool = True,
+    ) -> None:
+        self._store = Store(folder := Folder(path), load_manifest(folder, "rays"), verify)
+        self._rays = rays = self._store.manifest["rays"]
+        self.near: float | None = rays["scene"]["near"]
+        self.far: float | None = rays["scene"]["far"]
+        self.camera_paths: list[str] = list(rays["camera_paths"])
+        self._cameras = [Camera.from_nerfies(frame["camera"]) for frame in rays["frames"]]
+        self._sizes = np.array([camera.image_size[::-1] for camera in self._cameras])
+        self._stored_starts = np.cumsum([0, *self._sizes.prod(axis=1)])
+        self._patch = None if patch_size is None else whole_number("patch_size", patch_size, 1)
+        self._keep = keep and one_of("keep", keep, ("memory", "device"))
+        self._choose_fields(("origins", "directions", "rgb", "pixels", *rays["ids"]), fields)
+        members = rays["splits"][one_of("split", split_name(split), rays["splits"])]
+        if frames is not None and not isinstance(frames, slice):
+            members = [
+                self._number(frame, members)
+                for frame in ([frames] if isinstance(frames, str) else frames)
+            ]
+        self._select(members[frames] if isinstance(frames, slice) else members)
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    @property
+    def frame_ids(self) -> list[str]:
+        return [self._rays["frames"][number]["id"] for number in self._members]
+
+    @property
+    def points(self) -> np.ndarray | None:
+        """The capture's sparse points, in the rays' coordinates."""
+        return self._store.index(self._rays["points"]) if self._rays["points"] else None
+
+    def frame(self, id: str | int, scale: float = 1) -> Sample:
+        """A whole image's rays, each field `(H,W,C)`: by its id in any split, or its number here.
+
+        `scale=2`, or 0.5, halves its height and width.
+        """
+        return self._frames([self._number(id, self._members)], scale)[0]
+
+    def whole_frames(self, scale: float = 1) -> Dataset:
+        """A dataset whose samples are what `frame` gives."""
+        return self._frames(self._members, scale)
+
+    def camera_path(self, cameras: str | Sequence[Mapping[str, Any]], scale: float = 1) -> Dataset:
+        """Frames without `rgb`: of one of `camera_paths`, or of cameras in the capture's own
+        coordinates, each a dict as Nerfies or transforms.json (with `w` and `h`) has it.
+        """
+        if isinstance(cameras, str):
+            stored = self._rays["camera_paths"][
+                one_of("The camera path", cameras, self.camera_paths)
+            ]
+            found = [*map(Camera.from_nerfies, stored)]
+        else:
+            found = [self._own_camera(number, given) for number, given in enumerate(cameras)]
+        if not found:
+            raise UsageError("A camera path needs at least one camera.")
+        return Frames([*map(str, range(len(found)))], found, {}, None, scale, self._fields)
+
+    def fetch(self, indexes: np.ndarray, draws: Draws) -> Batch:
+        frame, row, column = self._locate(indexes)
+        batch = {}
+        if self._patch:
+            down, across = np.mgrid[: self._patch, : self._patch].astype(np.int32)
+            row, column = row[:, None, None] + down, column[:, None, None] + across
+            frame = np.broadcast_to(frame[:, None, None], row.shape).copy()
+        if "rgb" in self._fields:
+            rays = self._firsts.take(frame) + row * self._widths.take(frame) + column
+            if self._keep == "device":
+                batch["ray"] = rays
+            elif self._kept:
+                batch["rgb"] = self._kept.values.take(rays, 0)
+            else:
+                batch["rgb"] = self._store.array(self._rays["pixels"]).take_rows(rays)
+        return batch | {"frame": frame, "row": row, "column": column}
+
+    def finish(self, batch: Batch) -> Batch:
+        if self._kept and "ray" in batch:
+            batch = batch | {"rgb": take(self._kept.beside(batch["ray"]), batch["ray"], 0)}
+        return self._caster.finish(batch, self._fields)
+
+    def train_val_split(self, fraction: float = 0.1, seed: int = 0) -> tuple[Self, Self]:
+        """By whole frames."""
+        second, parts = held_out(self.frame_ids, fraction, seed), (copy.copy(self), copy.copy(self))
+        for part, chosen in zip(parts, (~second, second), strict=True):
+            part._select(np.array(self._members)[chosen].tolist())
+        return parts
+
+    def _select(self, members: list[int]) -> None:
+        if not members:
+            raise UsageError(
+                "No frame is selected. Choose other frames, or another seed or fraction "
+                "for a split."
+            )
+        self._members, sizes = members, self._sizes[members]
+        places = sizes - ((self._patch or 1) - 1)
+        if places.min() < 1:
+            raise UsageError(
+                f"patch_size {self._patch} does not fit a frame that is {sizes.min()} across."
+            )
+        self._starts = np.cumsum([0, *places.prod(axis=1)])
+        self._across, self._widths = places[:, 1].astype(np.int32), sizes[:, 1].copy()
+        # No bucket of 2^shift samples spans more than two frames, which spares a binary search.
+        self._shift = int(places.prod(axis=1).min()).bit_length() - 1
+        buckets = (
+            np.arange(0, len(self), 1 << self._shift)
+            if len(self) >> self._shift < _MOST_BUCKETS
+            else None
+        )
+        self._buckets = (
+            None if buckets is None else np.searchsorted(self._starts, buckets, "right") - 1
+        )
+        self._caster = Caster([self._cameras[n] for n in members], self._ids(members))
+        self._firsts, self._kept = self._stored_starts[members], None
+        if self._keep:
+            bounds = np.cumsum([0, *sizes.prod(axis=1)])
+            self._firsts, self._kept = bounds[:-1], Constant(np.empty((bounds[-1], 3), np.uint8))
+            for number, start, stop in zip(members, bounds, bounds[1:], strict=False):
+                self._kept.values[start:stop] = self._pixels(number).reshape(-1, 3)
+
+    def _locate(self, indexes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if self._buckets is None:
+            frame = np.searchsorted(self._starts, indexes, "right") - 1
+        else:
+            frame = self._buckets.take(indexes >> self._shift)
+            frame += indexes >= self._starts[1:].take(frame)
+        within, across = (
+            (indexes - self._starts.take(frame)).astype(np.int32),
+            self._across.take(frame),
+        )
+        row = (within / across).astype(np.int32)  # Exact in float64, and quicker than integers.
+        return frame, row, within - row * across
+
+    def _ids(self, members: list[int]) -> dict[str, list[float]]:
+        return {name: [values[n] for n in members] for name, values in self._rays["ids"].items()}
+
+    def _pixels(self, number: int) -> np.ndarray:
+        height, width = self._sizes[number].tolist()
+        rays = self._store.array(self._rays["pixels"]).read(
+            (int(self._stored_starts[number]), 0), (height * width, 3)
+        )
+        return rays.reshape(height, width, 3)
+
+    def _frames(self, members: list[int], scale: float) -> Frames:
+        names, cameras = (
+            [self._rays["frames"][n]["id"] for n in members],
+            [self._cameras[n] for n in members],
+        )
+        return Frames(
+            names,
+            cameras,
+            self._ids(members),
+            functools.partial(_pixels_of, self, members),
+            scale,
+            self._fields,
+        )
+
+    def _number(self, frame: str | int, members: list[int]) -> int:
+        if not isinstance(frame, str):
+            return members[whole_number("A frame's number", frame, -len(members), len(members) - 1)]
+        if frame not in (names := [entry["id"] for entry in self._rays["frames"]]):
+            raise UsageError(f"There is no frame {frame!r}. {suggest(frame, names)}")
+        return names.index(frame)
+
+    def _own_camera(self, number: int, given: Mapping[str, Any]) -> Camera:
+        try:
+            camera = (
+                Camera.from_transforms if "transform_matrix" in given else Camera.from_nerfies
+            )(given)
+            camera.newton_steps()
+        except ValueError as error:
+            raise UsageError(f"Camera {number} cannot be used: {error}.") from None
+        return camera.in_scene(self._rays["scene"]["center"], self._rays["scene"]["scale"])
+
+    def _keys(self, indexes: np.ndarray, epoch: int = 0) -> list[str]:
+        names = self.frame_ids
+        return [
+            f"{names[frame]}_{row}_{column}"
+            for frame, row, column in zip(*self._locate(indexes), strict=True)
+        ]
+
+    def _fingerprint(self) -> str:
+        return f"rays-{json_checksum([self._store.fingerprint(), self._members, self._patch])}"
+
+
+def _pixels_of(dataset: RayDataset, members: list[int], index: int) -> np.ndarray:
+    return dataset._pixels(members[index])
