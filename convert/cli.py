@@ -266,22 +266,60 @@ def rays2zarr(**options: Any) -> None:
     _run("rays2zarr", **options)
 
 
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
 @main.command()
 @click.argument("path")
-@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option("--deep", is_flag=True, help="Decode everything too.")
+@_json
 @click.option("--workers", type=int, metavar="N", help="Threads. Default: one a core.")
-def validate(path: str, as_json: bool, workers: int | None) -> None:
+def validate(path: str, deep: bool, as_json: bool, workers: int | None) -> None:
     """Check every byte of a dataset, and list all damage.
+
+    PATH may also be anyone's WebDataset tar, or a folder of them.
 
     \b
     Example:
-      convert validate out/train
+      convert validate out/train --deep
     """
     from .. import formats
 
-    report = formats.validate(path, workers=workers)
+    report = formats.validate(path, deep=deep, workers=workers)
     click.echo(
         json.dumps(report.to_json(), indent=2) if as_json else report,
         err=not (report.ok or as_json),
     )
     sys.exit(0 if report.ok else 1)
+
+
+@main.command()
+@click.argument("path")
+@_json
+def inspect(path: str, as_json: bool) -> None:
+    """Say what a dataset holds, or what a raw source holds and how to convert it.
+
+    \b
+    Example:
+      convert inspect drive.mcap
+    """
+    from .seeing import inspection
+
+    facts = inspection.inspect(path)
+    click.echo(json.dumps(facts, indent=2) if as_json else inspection.as_text(facts))
+
+
+@main.command()
+@click.argument("path")
+@click.argument("out", metavar="OUT.png")
+def preview(path: str, out: str) -> None:
+    """Draw a picture of a dataset, to see whether the conversion is right.
+
+    \b
+    Example:
+      convert preview out/train train.png
+    """
+    from .seeing import preview as drawing
+
+    drawing.preview(path, out)
+    click.echo(f"Wrote {out}.")

@@ -1,117 +1,171 @@
 """`validate`: finding every file, member and chunk of a dataset that is not as it was written."""
 
-import dataclasses
-from collections.abc import Iterator
+import json
+import os
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any
 
-from . import tar
-from .checksums import FileRecord, RunningChecksum, checksum
+from .checksums import FileRecord, RunningChecksum
 from .errors import FileError, whole_number
 from .folder import Folder, Location
-from .manifest import Manifest, is_store, listed_files, load_manifest, manifest_name
+from .manifest import (
+    INDEX_FOLDER,
+    STAGING_FOLDER,
+    STORE_MANIFEST,
+    Manifest,
+    is_store,
+    listed_files,
+    load_manifest,
+)
 from .processes import usable_cores
+from .report import Problem, Report
+from .shard_checks import HeaderCheck, check_foreign, check_members
 from .shard_index import load_indexes
-from .units import counted, format_bytes
+from .store_reader import Store
 
 
-@dataclass(frozen=True)
-class Problem:
-    file: str
-    message: str
-    key: str | None = None
+def validate(path: Location, *, deep: bool = False, workers: int | None = None) -> Report:
+    """Check every byte of a dataset, or the soundness of anyone's WebDataset tars.
 
-    def __str__(self) -> str:
-        return f"{self.file}: {f'sample {self.key}: ' if self.key else ''}{self.message}"
-
-
-@dataclass(frozen=True)
-class Report:
-    """What `validate` found. It is true if the dataset is whole."""
-
-    path: str
-    files: int
-    bytes: int
-    problems: list[Problem]
-
-    @property
-    def ok(self) -> bool:
-        return not self.problems
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def to_json(self) -> dict[str, Any]:
-        return {"ok": self.ok, **dataclasses.asdict(self)}
-
-    def __str__(self) -> str:
-        if self.ok:
-            return f"{self.path}: whole ({counted(self.files, 'file')}, {format_bytes(self.bytes)})"
-        verdict = f"{self.path}: {counted(len(self.problems), 'problem')}."
-        remedy = " Restore these files, or convert again." if self.files else ""
-        return "\n".join([*map(str, self.problems), verdict + remedy])
-
-
-def validate(path: Location, *, workers: int | None = None) -> Report:
-    """Check every byte of a dataset. Damage is reported, not raised: look at `.ok`."""
+    Damage is reported, not raised: look at `.ok`. `deep` also decodes everything.
+    """
     threads = usable_cores() if workers is None else whole_number("workers", workers, 1)
     folder = Folder(path)
-    try:
-        manifest = load_manifest(folder)
-    except FileError as error:
-        return Report(folder.root, 0, 0, [Problem(error.path, error.cause)])
-    files = listed_files(manifest)
-    shards = {shard["url"]: shard for shard in manifest.get("shardlist", ())}
-
-    def check(name: str) -> list[Problem]:
-        try:
-            if not (cause := _compare(folder, name, files[name])):
-                return []
-            inside = _check_members(folder, manifest, shards[name]) if name in shards else ()
-            return [Problem(folder.path(name), cause), *inside]
-        except FileError as error:
-            return [Problem(folder.path(name), error.cause)]
-
     with ThreadPoolExecutor(threads) as pool:
-        problems = [problem for found in pool.map(check, files) for problem in found]
+        try:
+            manifest = load_manifest(folder)
+        except FileError as error:
+            if tars := _foreign_tars(folder) if error.path == folder.root else None:
+                return check_foreign(folder.root, tars, deep, pool)
+            return Report(folder.root, 0, 0, [Problem(error.path, error.cause)])
+        files, checker = listed_files(manifest), _Checker(folder, manifest, deep)
+        problems = [
+            problem for found in pool.map(checker.check, files, files.values()) for problem in found
+        ]
+        if deep and is_store(manifest):
+            store = Store(folder, manifest)
+            problems += [
+                p
+                for found in pool.map(lambda e: _decode(store, e), _entries(manifest))
+                for p in found
+            ]
     problems += _strays(folder, manifest, files)
-    return Report(folder.root, len(files), sum(file["size"] for file in files.values()), problems)
-
-
-def _compare(folder: Folder, name: str, record: FileRecord) -> str | None:
-    if (size := folder.size(name)) != record["size"]:
-        return f"the file has {size:,} bytes, not {record['size']:,}"
-    running = RunningChecksum()
-    with folder.stream(name) as file:
-        while block := file.read(1 << 20):
-            running.update(block)
-    return (
-        None
-        if running.hexdigest() == record["checksum"]
-        else "the file does not match its checksum"
+    return Report(
+        folder.root, len(files), sum(f["size"] for f in files.values()), [*dict.fromkeys(problems)]
     )
 
 
-def _check_members(folder: Folder, manifest: Manifest, shard: dict[str, Any]) -> Iterator[Problem]:
-    name = shard["url"]
+def _foreign_tars(folder: Folder) -> list[str]:
+    """None where the tars are ours, and it is their manifest that is lost."""
+    if os.path.isfile(folder.root):
+        return [folder.root] * folder.root.lower().endswith(".tar")
+    names = folder.names() if folder.exists() else []
+    if any({INDEX_FOLDER, STAGING_FOLDER} & {*name.split("/")} for name in names):
+        return []
+    return [
+        folder.path(name)
+        for name in names
+        if name.lower().endswith(".tar") and not _is_hidden(name)
+    ]
+
+
+class _Checker:
+    def __init__(self, folder: Folder, manifest: Manifest, deep: bool) -> None:
+        self._folder, self._deep = folder, deep
+        parts = {f"{name}/": inner for name, inner in manifest.get("splits", {}).items()} or {
+            "": manifest
+        }
+        self._shards = {
+            prefix + shard["url"]: (Folder(folder.path(prefix)), [*inner["fields"]], shard)
+            for prefix, inner in parts.items()
+            for shard in inner.get("shardlist", ())
+        }
+
+    def check(self, name: str, record: FileRecord) -> list[Problem]:
+        path, rows = self._folder.path(name), None
+        try:
+            if name in self._shards:
+                folder, members, shard = self._shards[name]
+                (rows,) = load_indexes(folder, [shard])
+        except FileError:
+            pass  # The index's own check reports it.
+        try:
+            headers = None if rows is None else HeaderCheck(rows, members)
+            cause = self._compare(name, record, headers.see if headers else None)
+            if headers and not cause and headers.wrong:
+                cause = "the tar's headers disagree with its index"
+            problems = [Problem(path, cause)] if cause else []
+            if rows is not None and (cause or self._deep):
+                with self._folder.stream(name) as file:
+                    problems += check_members(path, file, rows, members, self._deep)
+            return problems
+        except FileError as error:
+            return [Problem(path, error.cause)]
+
+    def _compare(
+        self, name: str, record: FileRecord, see: Callable[[int, memoryview], None] | None
+    ) -> str | None:
+        if (size := self._folder.size(name)) != record["size"]:
+            return f"the file has {size:,} bytes, not {record['size']:,}"
+        running, block = RunningChecksum(), memoryview(bytearray(min(size, 1 << 22)))
+        for start in range(0, size, len(block) or 1):
+            self._folder.read_into(name, start, part := block[: size - start])
+            running.update(part)
+            if see:
+                see(start, part)
+        return (
+            None
+            if running.hexdigest() == record["checksum"]
+            else "the file does not match its checksum"
+        )
+
+
+def _entries(node: Any) -> Iterator[dict[str, Any]]:
+    """The manifest's entries for arrays and indexes, whatever its kind."""
+    if isinstance(node, dict) and "path" in node and node.keys() & {"table", "offset"}:
+        yield node
+    for inner in (
+        node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    ):
+        yield from _entries(inner)
+
+
+def _decode(store: Store, entry: dict[str, Any]) -> list[Problem]:
+    problems = []
     try:
-        (rows,) = load_indexes(folder, [shard])
-    except FileError:
-        return  # The index's own check reports it.
-    with folder.stream(name) as file:
-        for row in rows:
-            for column, member in enumerate(manifest["fields"]):
-                file.seek(int(row["block"][column]) * tar.BLOCK)
-                if checksum(file.read(row["size"][column])) != int(row["checksum"][column]):
-                    yield Problem(folder.path(name), f"{member} is damaged", row["key"].decode())
+        if "table" not in entry:
+            store.index(entry)
+            return []
+        array = store.array(entry)
+        for cell in array.spec.shard_cells():
+            try:
+                array.read(*array.spec.shard_region(cell))
+            except FileError as error:
+                problems.append(Problem(error.path, error.cause))
+    except FileError as error:
+        problems.append(Problem(error.path, error.cause))
+    return problems
 
 
 def _strays(folder: Folder, manifest: Manifest, files: dict[str, FileRecord]) -> Iterator[Problem]:
-    """Files that other readers would take for a part of the dataset."""
-    nodes = {name.partition("/")[0] for name in files}
+    """What would mislead other readers: files that seem to belong, or a root that is no group."""
+    nodes, store = {name.partition("/")[0] for name in files}, is_store(manifest)
+    if (
+        store
+        and not {"zarr_format": 3, "node_type": "group"}.items()
+        <= json.loads(folder.read(STORE_MANIFEST)).items()
+    ):
+        yield Problem(folder.path(STORE_MANIFEST), "it does not declare a Zarr 3 group")
     for name in folder.names():
-        hidden = any(part.startswith(".") for part in name.split("/"))
-        belongs = name.partition("/")[0] in nodes if is_store(manifest) else name.endswith(".tar")
-        if belongs and not hidden and name not in files and name != manifest_name(manifest):
+        belongs = (
+            (name.partition("/")[0] in nodes or name.endswith(f"/{STORE_MANIFEST}"))
+            if store
+            else name.endswith(".tar")
+        )
+        if belongs and not _is_hidden(name) and name not in files:
             yield Problem(folder.path(name), "the manifest does not list this file")
+
+
+def _is_hidden(name: str) -> bool:
+    return any(part.startswith(".") for part in name.split("/"))

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from .checksums import sync, write_file
-from .errors import FileError, UsageError, listing
+from .errors import DamageError, FileError, UsageError, listing
 from .folder import Folder, Location
 from .manifest import (
     SHARD_MANIFEST,
@@ -58,7 +58,7 @@ class Staging:
         """Move each staged file, already synced, to its name; then publish the manifest."""
         name = manifest_name(manifest)
         old = [manifest_name(self.old), *listed_files(self.old)] if self.old else []
-        self._replace(self._journal, json.dumps([*old, *staged]).encode())
+        self._replace(self._journal, json.dumps({"old": old, "new": [*staged]}).encode())
         for target, source in staged.items():
             (self.out / target).parent.mkdir(parents=True, exist_ok=True)
             os.replace(source, self.out / target)
@@ -106,7 +106,14 @@ class Staging:
         """The dataset that is there now, if it may be replaced."""
         if not self.out.exists():
             return None
-        old = find_manifest(Folder(self.out))
+        try:
+            old = find_manifest(Folder(self.out))
+        except DamageError as error:
+            raise FileError(
+                error.path,
+                f"{error.cause}, so which files are the old dataset's is unknown. Remove "
+                "the folder yourself, or choose another OUT.",
+            ) from None
         names = sorted(n for n in os.listdir(self.out) if n[0] != "." and n != "lost+found")
         ours = {manifest_name(old)} if old else set()
         if foreign := {SHARD_MANIFEST, STORE_MANIFEST}.intersection(names) - ours:
@@ -141,7 +148,8 @@ class Staging:
         for name, data in split_manifests(current or {}).items():
             self._replace(self.out / name, data)
         root = self.out.resolve()
-        for name in json.loads(self._journal.read_bytes()):
+        journal = json.loads(self._journal.read_bytes())
+        for name in journal["old"] + journal["new"]:
             path = self.out / name
             if (
                 name in keep
@@ -153,4 +161,7 @@ class Staging:
             with contextlib.suppress(OSError):  # Stops at the first folder that is not empty.
                 for parent in Path(name).parents[:-1]:
                     (self.out / parent).rmdir()
+        if keep.issuperset(journal["new"]):  # It was committed, so nothing is left to resume.
+            for path in set(self.folder.iterdir()) - {self._journal, self.folder / "lock"}:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
         self._journal.unlink()

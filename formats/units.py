@@ -34,7 +34,7 @@ def parse_shape(name: str, value: str | Sequence[int], least: int = 1) -> tuple[
     except (TypeError, ValueError):
         raise UsageError(
             f"{name} must be whole numbers of at least {least}, one for each axis, "
-            f"such as 16,128,128; not {value!r}."
+            f"such as 512x1024 or 16,128,128; not {value!r}."
         ) from None
 
 

@@ -31,6 +31,7 @@ def convert(*arguments):
 def convert_and_validate(command, source, out, *flags):
     convert(command, source, out, *flags, "--overwrite")
     convert("validate", out)
+    convert("preview", out, out.with_suffix(".png"))
 
 
 def train(model, loader, loss_of, steps=60):
@@ -134,4 +135,4 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     for kind in (voxels, volumes, episodes, streets, rays):
         kind(folder / "raw", folder, np.random.default_rng(0))
-    print(f"\nAll done. The raw files and the datasets are in {folder}.")
+    print(f"\nAll done. The raw files, the datasets and their previews are in {folder}.")

@@ -15,8 +15,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", metavar="PATH")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each dataset")
+    parser.add_argument("--deep", action="store_true", help="decode everything too")
     options = parser.parse_args()
-    reports = [validate(path) for path in options.paths]
+    reports = [validate(path, deep=options.deep) for path in options.paths]
     for report in reports:
         if options.json:
             print(json.dumps(report.to_json()))

@@ -16,7 +16,7 @@ from ..sources import Source
 UNITS = {"A": "angstrom", "nm": "nanometer", "mm": "millimeter", "cm": "centimeter", "m": "meter"}
 UNITS |= dict.fromkeys(("micron", "um", "\u00b5m", "\u03bcm", "\\u00B5m"), "micrometer")
 
-_OUR_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+OUR_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def blamed_on(source: Source) -> Iterator[None]:
     except (ShardmillError, MemoryError):
         raise
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in _OUR_DISK:
+        if isinstance(error, OSError) and error.errno in OUR_DISK:
             raise
         cause = (
             (error.strerror if isinstance(error, OSError) else None) or str(error) or repr(error)

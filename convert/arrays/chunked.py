@@ -33,16 +33,25 @@ class _ZarrFile(ArrayFile):
         return np.asarray(open_zarr(self.path)[box(start, size)])
 
 
-def open_hdf5(source: Source, scratch: Path) -> ArrayFile:
+def hdf5_arrays(path: str) -> list[str]:
     import h5py
 
-    with h5py.File(source.path, "r", locking=False) as file:
-        names: list[str] = []
+    names: list[str] = []
+    with h5py.File(path, "r", locking=False) as file:
         file.visititems(
             lambda name, node: names.append(name) if getattr(node, "ndim", 0) > 1 else None
         )
+    return names
+
+
+def open_hdf5(source: Source, scratch: Path | None) -> ArrayFile:
+    import h5py
+
+    with h5py.File(source.path, "r", locking=False) as file:
         linked = source.key and isinstance(file.get(source.key), h5py.Dataset)
-        array = file[key := source.key if linked else choose_array(source, names)]
+        array = file[
+            key := source.key if linked else choose_array(source, hdf5_arrays(source.path))
+        ]
         labels = [axis.label.lower() for axis in array.dims]
         if isinstance(tags := array.attrs.get("axistags"), str):  # ilastik's.
             labels = [axis["key"] for axis in json.loads(tags)["axes"]]

@@ -28,7 +28,7 @@ class _Scaled(ArrayFile):
         return values
 
 
-def open_nifti(source: Source, scratch: Path) -> ArrayFile:
+def open_nifti(source: Source, scratch: Path | None) -> ArrayFile:
     image, header = _load(source)
     slope, intercept = float(image.dataobj.slope), float(image.dataobj.inter)
     extras = {"affine": np.nan_to_num(image.affine).tolist(), "scaling": [slope, intercept]}

@@ -13,13 +13,13 @@ from .base import ArrayFile, Geometry
 from .raw import open_packed, open_raw, read_blocks
 
 
-def open_npy(source: Source, scratch: Path) -> ArrayFile:
+def open_npy(source: Source, scratch: Path | None) -> ArrayFile:
     with open(source.path, "rb") as file:
         header = _read_header(source, file, os.fstat(file.fileno()).st_size)
     return open_raw(source, source.path, header, Geometry())
 
 
-def open_npz(source: Source, scratch: Path) -> ArrayFile:
+def open_npz(source: Source, scratch: Path | None) -> ArrayFile:
     with (
         zipfile.ZipFile(source.path) as archive,
         archive.open(member := _member(source, archive)) as file,

@@ -24,8 +24,10 @@ NUMPY_SUFFIXES = (".npy", ".npz")
 SUFFIXES = tuple(suffix for suffixes in _READERS for suffix in suffixes)
 
 
-def open_array(source: Source, scratch: Path) -> ArrayFile:
-    """Read a file's header. A large array that cannot be read in parts is unpacked to `scratch`."""
+def open_array(source: Source, scratch: Path | None) -> ArrayFile:
+    """Read a file's header. A large array that cannot be read in parts is unpacked to `scratch`, if
+    given.
+    """
     with blamed_on(source):
         if Path(source.path).is_dir():
             return (

@@ -20,11 +20,12 @@ from .base import UNITS, ArrayFile, Geometry
 from .numpy_files import choose_array
 from .raw import open_packed, open_raw
 
+_MOST_PAGE_BYTES = 1 << 31
 _SLICES = (".png", ".tif", ".tiff")
 _LETTERS = {"X": "x", "Y": "y", "Z": "z", "C": "c", "S": "c", "T": "t"}
 
 
-def open_tiff(source: Source, scratch: Path) -> ArrayFile:
+def open_tiff(source: Source, scratch: Path | None) -> ArrayFile:
     with _tiff(source.path) as file:
         stack = _stack(source, file)
         shape, axes = stack[0].shape, "".join(_LETTERS.get(axis, "?") for axis in stack[0].axes)
@@ -38,13 +39,13 @@ def open_tiff(source: Source, scratch: Path) -> ArrayFile:
     return open_packed(source, header, _tiff_pages, geometry, scratch)
 
 
-def open_png(source: Source, scratch: Path) -> ArrayFile:
+def open_png(source: Source, scratch: Path | None) -> ArrayFile:
     info = images.probe_image(Path(source.path).read_bytes())
     header = Header(info.shape, np.dtype(info.dtype), False, 0)
     return open_packed(source, header, _png_pixels, Geometry("yxc"[: len(info.shape)]), scratch)
 
 
-def open_slices(source: Source, scratch: Path) -> ArrayFile:
+def open_slices(source: Source, scratch: Path | None) -> ArrayFile:
     paths = _slice_files(Path(source.path))
     first = _open_slice(paths[0], scratch)
     geometry = Geometry(
@@ -86,7 +87,7 @@ def _slice_files(folder: Path) -> list[Path]:
     return sorted(found, key=lambda path: natural_key(path.name))
 
 
-def _open_slice(path: Path, scratch: Path) -> ArrayFile:
+def _open_slice(path: Path, scratch: Path | None) -> ArrayFile:
     return (open_png if path.suffix.lower() == ".png" else open_tiff)(Source.at(path), scratch)
 
 
@@ -116,6 +117,8 @@ def _png_pixels(source: Source) -> Iterator[np.ndarray]:
 def _tiff_pages(source: Source) -> Iterator[np.ndarray]:
     with _tiff(source.path) as file:
         for series in _stack(source, file):
+            if (size := series.keyframe.nbytes) > _MOST_PAGE_BYTES:
+                raise ValueError(f"a compressed page would unpack to {size:,} bytes, over 2 GiB")
             for page in series.pages:
                 if page is None or not all(page.databytecounts):
                     raise ValueError("some of its planes or tiles are missing")

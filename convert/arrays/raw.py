@@ -1,9 +1,11 @@
 """Arrays that lie in a file as they would in memory, and compressed ones made to."""
 
+import errno
 import functools
 import math
 import mmap
 import os
+import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,14 +98,20 @@ def open_raw(source: Source, path: str, header: Header, geometry: Geometry) -> A
 
 
 def open_packed(
-    source: Source, header: Header, blocks: Blocks, geometry: Geometry, scratch: Path
+    source: Source, header: Header, blocks: Blocks, geometry: Geometry, scratch: Path | None
 ) -> ArrayFile:
     """An array that can only be read from its start: in memory if small, else by way of a file."""
     shape, dtype, fortran, _ = header
-    if header.nbytes <= _MOST_IN_MEMORY:
+    if header.nbytes <= _MOST_IN_MEMORY or scratch is None:
         native = dtype.newbyteorder("=").str
         return _PackedFile(
             source, shape, native, dtype.str, blocks, fortran=fortran, geometry=geometry
+        )
+    if header.nbytes > (free := shutil.disk_usage(scratch).free):
+        raise OSError(
+            errno.ENOSPC,
+            f"unpacking takes {header.nbytes:,} bytes, and {free:,} are free",
+            source.path,
         )
     with open(path := scratch / hex_checksum(repr(source).encode()), "wb") as file:
         file.writelines(blocks(source))

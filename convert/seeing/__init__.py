@@ -1,0 +1,1 @@
+"""`inspect` and `preview`: showing users what they have."""

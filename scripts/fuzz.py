@@ -1,0 +1,125 @@
+"""Fuzz a parser of our own. It needs atheris (`.venv/bin/pip install atheris`), and is not in CI.
+
+.venv/bin/python scripts/fuzz.py mcap -max_total_time=60
+
+Whatever is not a clear refusal is a finding, and belongs in tests/convert/test_untrusted.py.
+"""
+
+import contextlib
+import io
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import atheris
+from mcap.writer import CompressionType
+
+sys.path.append(str(Path(__file__).parent.parent))
+
+with atheris.instrument_imports(include=["shardmill"]):
+    import numpy as np
+
+    from shardmill.convert.cityscapes import tfrecords
+    from shardmill.convert.logs import flatbuffers, paths
+    from shardmill.convert.logs.log import Log
+    from shardmill.convert.sources import Source
+    from shardmill.formats import ShardmillError, images, members, tar, tiles
+
+from tests import logs, support
+from tests.convert import test_mcap_decoders as examples
+
+SCRATCH = Path(tempfile.mkdtemp(prefix="shardmill-fuzz-"))
+
+
+def as_file(data):
+    (path := SCRATCH / "input").write_bytes(data)
+    return path
+
+
+def mcap(data):
+    with (
+        contextlib.suppress(ShardmillError),
+        Log(Source.at(as_file(data)), SCRATCH, len(data) % 2) as log,
+    ):
+        for topic in map(log.topic, log.channels):
+            for number in range(min(len(topic), 4)):
+                topic.message(number)
+
+
+def mcap_seeds():
+    for chunked in (True, False):
+        options = {
+            "use_chunking": chunked,
+            "compression": CompressionType.NONE,
+            "enable_crcs": False,
+            "attachments": [("a", "b", b"c")],
+        }
+        messages = [logs.joints("/j", 0, a=1), *logs.numbers("/a", [1, 2])]
+        yield logs.write_log(SCRATCH / "seed", messages, **options).read_bytes()
+
+
+def flatbuffer(data):
+    schema, _, message = data.partition(b"|||")
+    flatbuffers.flatbuffer_decoder("T", schema)(memoryview(message))
+
+
+def tfrecord(data):
+    for offset in tfrecords.record_offsets(path := str(as_file(data))):
+        tfrecords.read_example(path, offset)
+
+
+def tiff(data):
+    picture = tiles.Picture(data)
+    picture.read(*((0, min(length, 200)) for length in picture.shape[:2]))
+
+
+def one_shard():
+    return [next(support.numbered_shards(SCRATCH / "shards", 1).glob("*.tar")).read_bytes()]
+
+
+# Each target raises ValueError to refuse its input, but `mcap`, which must do better.
+TARGETS = {
+    "mcap": (mcap, mcap_seeds),
+    "flatbuffer": (
+        flatbuffer,
+        lambda: [examples.binary_schema() + b"|||" + examples.flat_message()],
+    ),
+    "tfrecord": (
+        tfrecord,
+        lambda: [min((support.ROOT / "tests/data").rglob("*.tfrecord-*")).read_bytes()],
+    ),
+    "tiff": (tiff, lambda: [images.encode_image(np.zeros((130, 9, 3), np.uint8), "tiff")]),
+    "tar": (lambda data: [*tar.walk_members(io.BytesIO(data), len(data))], one_shard),
+    "npy": (
+        lambda data: members.decode_member("npy.gz" if data[:1] == b"\x1f" else "npy", data),
+        lambda: [members.encode_member(codec, np.eye(2))[0] for codec in ("npy", "npy.gz")],
+    ),
+    "path": (
+        lambda data: paths.select({"a": [{"b": np.eye(2)}]}, paths.parse_path(data.decode())),
+        lambda: [b"a[0].b[:1][0,1]"],
+    ),
+}
+
+
+def main(name, *flags):
+    target, seeds = TARGETS[name]
+    warnings.simplefilter("ignore")
+    (corpus := SCRATCH / "corpus").mkdir()
+    for number, seed in enumerate(seeds()):
+        (corpus / str(number)).write_bytes(seed)
+
+    def run(data):
+        with contextlib.suppress(*[ValueError] * (name != "mcap")):
+            target(data)
+
+    atheris.Setup(
+        [sys.argv[0], str(corpus), f"-artifact_prefix={SCRATCH}/", "-timeout=10", *flags], run
+    )
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
+        sys.exit(f"{__doc__}\nThe parsers: {', '.join(TARGETS)}")
+    main(*sys.argv[1:])
