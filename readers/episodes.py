@@ -72,6 +72,10 @@ class EpisodeDataset(ShardBacked):
             n: f["columns"] for n, f in described.items() if f["columns"]
         }
         self._choose_fields(self._members, fields)
+        if not isinstance(window, Mapping | None):
+            raise UsageError(
+                f'window must be a dict, such as {{"action": range(16)}}, not {window!r}.'
+            )
         self._windows = {
             name: _offsets(name, offsets, self._fields) for name, offsets in (window or {}).items()
         }
@@ -82,7 +86,7 @@ class EpisodeDataset(ShardBacked):
             n for n in self._fields if self._reader.fields[self._members[n]].get("dtype") != "bool"
         ]
         self._normalizer = Normalizer(manifest["stats"], normalize, numeric)
-        if isinstance(episodes, Sequence) and not isinstance(episodes, range):
+        if isinstance(episodes, Iterable) and not isinstance(episodes, range | np.ndarray):
             episodes = [e.number if isinstance(e, Episode) else e for e in episodes]
         self._select(
             selection(

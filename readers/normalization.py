@@ -24,14 +24,17 @@ class Normalizer:
         self.stats = stored
         self._terms: dict[str, tuple[Constant, Constant]] = {}
         chosen: Mapping[str, Mapping[str, Any]]
-        if isinstance(normalize, Mapping):
+        if isinstance(normalize, Mapping) and all(
+            isinstance(v, Mapping) for v in normalize.values()
+        ):
             chosen = normalize
             self.stats = stored | {name: dict(given) for name, given in normalize.items()}
         elif isinstance(normalize, bool):
             chosen = {name: stored[name] for name in names if normalize and name in stored}
         else:
             raise UsageError(
-                f"normalize must be True, False or saved statistics, not {normalize!r:.80}."
+                "normalize must be True, False or statistics under each field's name, not "
+                f"{normalize!r:.80}."
             )
         for name, given in chosen.items():
             if name not in stored:
@@ -70,6 +73,7 @@ class Normalizer:
                 f"{name!r} is not normalised, so there is nothing to undo. "
                 f"The normalised fields are: {listing(self._terms)}."
             )
+        values = values if hasattr(values, "dtype") else np.asarray(values)
         precise = "64" in str(values.dtype)
         mean, std = (
             term.beside(values) for term in (self._terms if precise else self._singles)[name]

@@ -19,6 +19,7 @@ from ..options import read_text
 from ..sources import Source, is_clutter, natural_key
 
 _EXTENSIONS = ("", ".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG")
+_OVERRIDES = {"camera_angle_x": ("fl_x", "fl_y", "camera_angle_y"), "k1": ("distortion_params",)}
 _IDS = {"warp": "warp_id", "appearance": "appearance_id", "camera": "camera_id", "time": "time_id"}
 
 
@@ -70,7 +71,14 @@ def find_capture(src: Path, scale: int) -> Capture:
     has_train = any(file.stem.lower() == "transforms_train" for file in files)
     for file in (file for file in files if not (has_train and file.stem.lower() == "transforms")):
         with _understood(file):
-            _add_transforms(capture, file, read_json(file))
+            _add_transforms(capture, file, read_json(file), scale)
+    if not has_train and "train" in capture.splits:
+        held_out = {
+            name for split, names in capture.splits.items() if split != "train" for name in names
+        }
+        capture.splits["train"] = [
+            n for n in capture.splits["train"] if n not in held_out
+        ] or capture.splits["train"]
     return capture
 
 
@@ -137,11 +145,8 @@ def _nerfies(folder: Path, scale: int) -> Capture:
     metadata = read_json(path) if (path := folder / "metadata.json").exists() else None
     for name in dict.fromkeys(name for names in capture.splits.values() for name in names):
         with _understood(path):
-            given = (
-                {}
-                if metadata is None
-                else {"time_id": metadata[name].get("warp_id"), **metadata[name]}
-            )
+            given = (metadata or {}).get(name, {})
+            given = {"time_id": given.get("warp_id"), **given}
             ids = {
                 title: _finite(given[key])
                 for title, key in _IDS.items()
@@ -167,7 +172,7 @@ def _nerfies(folder: Path, scale: int) -> Capture:
     return capture
 
 
-def _add_transforms(capture: Capture, file: Path, given: dict[str, Any]) -> None:
+def _add_transforms(capture: Capture, file: Path, given: dict[str, Any], scale: int) -> None:
     suffix = file.stem.lower().removeprefix("transforms").strip("_-.")
     split = split_name(suffix) if suffix and file.stem.lower().startswith("transforms") else "train"
     shared = {
@@ -178,18 +183,26 @@ def _add_transforms(capture: Capture, file: Path, given: dict[str, Any]) -> None
     capture.scene |= {key: _finite(given[key]) for key in ("near", "far") if key in given}
     names = []
     for entry in given["frames"]:
+        if "file_path" not in entry and split != "train":  # Poses to render, with no image.
+            capture.paths.setdefault(split, []).append(
+                Camera.from_transforms(shared | entry).shrunk(scale)
+            )
+            continue
         path = _normal(entry["file_path"])
-        own = {
-            k: v
-            for k, v in shared.items()
-            if not (k.startswith("fl_") and "camera_angle_x" in entry)
-        } | entry
+        # What a frame says of its own lens overrides the file's other way of saying it.
+        overridden = [key for mine, keys in _OVERRIDES.items() if mine in entry for key in keys]
+        own = {key: value for key, value in shared.items() if key not in overridden} | entry
         ids = {"time": _finite(entry["time"])} if "time" in entry else {}
-        frame = Frame(name := _frame_id(path), _source(file.parent, path), own, 1, ids)
-        if (
-            capture.frames.setdefault(name, frame).image != frame.image
-            or capture.frames[name].camera != own
-        ):
+        small = _source(file.parent, path.replace("/", f"_{scale}/", 1))  # nerfstudio's images_N.
+        image, reduced = (
+            (small, scale)
+            if small.version and "/" in path and {"w", "h"} <= own.keys()
+            else (_source(file.parent, path), 1)
+        )
+        frame = Frame(name := _frame_id(path), image, own, reduced, ids)
+        earlier = capture.frames.setdefault(name, frame)
+        pose = isinstance(earlier.camera, dict) and earlier.camera.get("transform_matrix")
+        if earlier.image != frame.image or pose != own.get("transform_matrix"):
             raise ValueError(f"the frame {name} is listed twice, differently")
         names.append(name)
     lists = {

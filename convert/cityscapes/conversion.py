@@ -61,7 +61,10 @@ def cityscapes2wds(
         parse_shard_size(shard_size),
     )
     notes: list[str] = []
-    scenes = {scene.image.source: scene for scene in find_scenes(src, coarse, notes)}
+    scenes = {
+        scene.image.source: scene
+        for scene in find_scenes(src, coarse, notes, labels == "train-ids")
+    }
 
     def converter(run: Run, good: list[Source]) -> Output:
         run.notes += notes
@@ -179,16 +182,26 @@ def _already_mapped(run: Run, labels: dict[Scene, _Counted], told: str) -> list[
     }
     plain = [scene for scene in labels if not scene.named_train_ids]
     suspects = [scene for scene in plain if labels[scene].counts[IGNORE] and not high[scene]]
-    renamed = told == "auto" and bool(suspects) and not any(high[scene] for scene in plain)
+    renamed = bool(suspects) and not any(high[scene] for scene in plain)
     if told == "auto" and suspects:
-        what = "are taken as train ids" if renamed else "are mapped as label ids, like the rest"
         run.warnings.append(
-            f"{len(suspects)} labels, such as {suspects[0].id}'s, look like train ids, and "
-            f"{what}. --labels decides."
+            f"{len(suspects)} labels, such as {suspects[0].id}'s, hold 255 and are taken as "
+            "train ids. --labels decides."
         )
+    elif (
+        told == "auto"
+        and plain
+        and plain[0].split != "test"
+        and not any(labels[s].counts[20:].any() for s in plain)
+    ):
+        run.warnings.append(
+            f"No label of {plain[0].split} is above 19. If they are train ids, make void "
+            "255 and pass --labels train-ids."
+        )
+    suspected = set(suspects)
     mapped = [
-        told == "train-ids" or (told == "auto" and (renamed or scene.named_train_ids))
-        for scene in labels
+        told == "train-ids" or (told == "auto" and (renamed or s.named_train_ids or s in suspected))
+        for s in labels
     ]
     for scene in itertools.compress(labels, mapped):
         if high[scene]:

@@ -72,7 +72,9 @@ class Scene(NamedTuple):
     named_train_ids: bool
 
 
-def find_scenes(src: Locations, coarse: bool, notes: list[str]) -> list[Scene]:
+def find_scenes(
+    src: Locations, coarse: bool, notes: list[str], prefer_train_ids: bool = False
+) -> list[Scene]:
     found: dict[tuple[str, str], dict[str, tuple[int, Blob]]] = {}
     for source in find_sources(src, ("",)):
         for rank, split, name, part, blob in _contents(source):
@@ -91,16 +93,23 @@ def find_scenes(src: Locations, coarse: bool, notes: list[str]) -> list[Scene]:
         for (split, _), parts in found.items()
         if any(p.startswith("gtfine_label") for p in parts)
     }
+    rough = {
+        split for (split, _), parts in found.items() if any(p.startswith("gtcoarse") for p in parts)
+    }
     scenes, unused = [], 0
     for (split, name), parts in sorted(found.items()):
         blobs = {part: blob for part, (_, blob) in parts.items()}
         if "leftimg8bit" not in blobs:
             unused += 1
             continue
-        kind = "gtFine" if split in fine and not (coarse and split != "test") else "gtCoarse"
+        fine_split = split == "test" or (
+            split != "train_extra" and not coarse and (split in fine or split not in rough)
+        )
+        kind = "gtFine" if fine_split else "gtCoarse"
         ids, train_ids, instances = (
             blobs.get(f"{kind.lower()}_{p}") for p in ("labelids", "labeltrainids", "instanceids")
         )
+        ids = None if prefer_train_ids and train_ids else ids
         scenes.append(
             Scene(split, name, blobs["leftimg8bit"], ids or train_ids, instances, kind, not ids)
         )
@@ -120,7 +129,7 @@ def _place(blob: Blob) -> tuple[str, str, int]:
 def _contents(source: Source) -> Iterator[tuple[int, str, str, str, Blob]]:
     """For each PNG: how much its container is preferred, its split, id and part, and itself."""
     name = os.path.basename(source.path)
-    if match := _PNG.fullmatch(name):
+    if (match := _PNG.fullmatch(name)) and "demoVideo" not in Path(source.path).parts:
         yield (
             0,
             _split(Path(os.path.abspath(source.path)).parts, source),
@@ -133,7 +142,11 @@ def _contents(source: Source) -> Iterator[tuple[int, str, str, str, Blob]]:
             members = archive.namelist()
         for member in members:
             parts = PurePosixPath(member.replace("\\", "/")).parts
-            if parts and (match := _PNG.fullmatch(parts[-1])) and not any(map(is_clutter, parts)):
+            if (
+                parts
+                and (match := _PNG.fullmatch(parts[-1]))
+                and not any(is_clutter(p) or p == "demoVideo" for p in parts)
+            ):
                 inside = replace(source, name=f"{source.name}:{member}", key=member)
                 yield 1, _split(parts, inside), match[1], match[2].lower(), Blob(inside)
     elif match := _RECORDS.fullmatch(name):

@@ -1,5 +1,6 @@
 """Settling a dataset's fields, and what a step is, from its first log."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterable
@@ -11,12 +12,12 @@ import numpy as np
 from ...formats.episodes import RESERVED
 from ...formats.errors import SourceError, UsageError, listing, suggest
 from .attachments import STAMPS, attachments_of, is_movie, stamps_stream
-from .clocks import Streams
+from .clocks import Stream, Streams
 from .joints import QUANTITIES, Joints, find_rosters, is_joint_state
 from .options import LogOptions, Timing
 from .paths import Path, parse_path, select
 from .pixels import is_compressed, is_raw_image
-from .readings import Field, Numbers, Reading, Text, stream_of
+from .readings import Field, Numbers, Reading, Text, sentence, stream_of
 from .sensors import Cloud, ImageOptions, Pictures, is_cloud
 from .vectors import HEADERS, VectorLayout
 from .video import Video, is_video
@@ -47,7 +48,12 @@ def choose(streams: Streams, options: LogOptions, notes: list[str]) -> tuple[lis
         raise UsageError(
             f"--align names {name!r}, which is no field. {suggest(name, (f.name for f in fields))}"
         )
-    fields = [replace(field, align=options.align.get(field.name, field.align)) for field in fields]
+    fields = [
+        replace(f, align=options.align[f.name], seems_latched=False)
+        if f.name in options.align
+        else f
+        for f in fields
+    ]
     for field in fields:
         if field.align == "linear" and field.kind != "number":
             raise UsageError(
@@ -79,7 +85,7 @@ def _split(streams: Streams, origin: str) -> list[tuple[str, Path]]:
 
 def _prepare(streams: Streams, names: Iterable[str]) -> None:
     streams.prepare(topics := [name for name in names if name in streams.log.channels])
-    find_rosters(streams, [name for name in topics if is_joint_state(streams.get(name).message(0))])
+    find_rosters(streams, [name for name in topics if is_joint_state(_example(streams.get(name)))])
 
 
 def _field(
@@ -98,7 +104,7 @@ def _reading(streams: Streams, topic: str, path: Path, images: ImageOptions) -> 
     if attachment and is_movie(attachment):
         return Video(topic, (), images, images.format or "png")
     stream = stream_of(streams, topic)
-    message = stream.message(0)
+    message = _example(stream)
     try:
         if not attachment and is_joint_state(message) and (path or QUANTITIES)[0] in QUANTITIES:
             return Joints.of(streams, topic, path or QUANTITIES[:1])
@@ -118,7 +124,24 @@ def _reading(streams: Streams, topic: str, path: Path, images: ImageOptions) -> 
         last = next((step for step in reversed(path) if isinstance(step, str)), "")
         return Numbers(topic, path, VectorLayout.of(value, last))
     except ValueError as error:
-        raise stream.error(0, str(error).rstrip(".") + ".") from None
+        raise stream.error(0, sentence(error)) from None
+
+
+def _example(stream: Stream) -> Any:
+    """The first message, unless it is a JointState that names no joint yet."""
+    if isinstance(first := stream.message(0), dict) and isinstance(first.get("name"), list):
+        return next(
+            filter(is_joint_state, map(stream.message, range(min(len(stream), 256)))), first
+        )
+    return first
+
+
+def _readable(streams: Streams, field: Field) -> Field:
+    """Try a few messages, which finds a vector whose length changes, for one."""
+    for track in () if isinstance(field.readings[0], Video) else field.readings[0].tracks(streams):
+        for number in np.unique(np.linspace(0, len(track.stream) - 1, 5).astype(int)):
+            track.value(number)
+    return field
 
 
 def _only_content(value: Any) -> str | None:
@@ -140,21 +163,13 @@ def _every_field(streams: Streams, images: ImageOptions, notes: list[str]) -> li
         try:
             if topic in chatter and any(other not in left_out for other in others):
                 raise log.source.error("it is the system's bookkeeping")
-            found = {"": _field(streams, "", topic, [(topic, ())], images)}
-            if isinstance(found[""].readings[0], Joints):
-                filled = (
-                    q for q in QUANTITIES[1:] if np.size(streams.get(topic).message(0).get(q, ()))
-                )
-                found |= {
-                    f".{q}": _field(streams, "", f"{topic}:{q}", [(topic, (q,))], images)
-                    for q in filled
-                }
-            for reading in (
-                f.readings[0] for f in found.values() if not isinstance(f.readings[0], Video)
-            ):
-                for track in reading.tracks(streams):  # Such as a vector whose length changes.
-                    for number in np.unique(np.linspace(0, len(track.stream) - 1, 5).astype(int)):
-                        track.value(number)
+            found = {"": _readable(streams, _field(streams, "", topic, [(topic, ())], images))}
+            for quantity in QUANTITIES[1:] if isinstance(found[""].readings[0], Joints) else ():
+                with contextlib.suppress(SourceError):  # Most robots leave some of these empty.
+                    field = _field(
+                        streams, "", f"{topic}:{quantity}", [(topic, (quantity,))], images
+                    )
+                    found[f".{quantity}"] = _readable(streams, field)
         except SourceError as error:
             if "--recover" in error.cause:
                 raise
@@ -218,6 +233,8 @@ def _present_in_time(
             notes.append(f"Left out {field.origin} (it begins after half of the steps).")
         else:
             kept.append(
-                replace(field, align="hold") if times is not None and len(times) == 1 else field
+                replace(field, align="hold", seems_latched=True)
+                if times is not None and len(times) == 1
+                else field
             )
     return kept or fields

@@ -45,8 +45,9 @@ class Stream:
 
 
 class Streams:
-    def __init__(self, log: Log, clock: str) -> None:
-        self.log, self.clock = log, clock
+    def __init__(self, log: Log, clock: str, glance: bool = False) -> None:
+        """With `glance`, only the start of each topic is searched for joints."""
+        self.log, self.clock, self.glance = log, clock, glance
         self.made: dict[object, Any] = {}
         """What readings have worked out about this log, so that several can share it."""
         self._streams: dict[str, Stream] = {}
@@ -78,6 +79,11 @@ class Streams:
             times[topic.name][start:stop] = found
         for topic in topics:
             order = np.argsort(found_times := times[topic.name], kind="stable")
+            if self.clock != "log" and found_times.max() > 10**17 and not found_times.all():
+                raise topic.error(
+                    int(order[0]),
+                    f"its {self.clock} time is 0, unlike the others'. Use --clock log.",
+                )
             if self.clock != "log" and len(topic) > 1 and not found_times.any():
                 raise topic.error(
                     0, f"its {self.clock} time is 0, like all the others. Use --clock log."

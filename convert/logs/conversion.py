@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 from typing import Any, Unpack
 
@@ -21,6 +22,7 @@ from .bags import SUFFIXES, is_bag
 from .choosing import choose
 from .clocks import Streams
 from .episode_values import read_table
+from .joints import Joints
 from .log import Log
 from .options import LogFlags, LogOptions, parse_selection, take_options
 from .readings import Field
@@ -114,6 +116,17 @@ def _convert(
         if (tallies := [result["stats"][name] for result in results if name in result["stats"]])
     }
     staged = join_series(manifest, [(folder, result["series"]) for folder, result in written])
+    for a, b in itertools.combinations(fields, 2):
+        if (
+            isinstance(a.readings[0], Joints)
+            and a.readings[0].all_joints
+            and a.columns != b.columns
+            and {*a.columns} == {*b.columns}
+        ):
+            run.warnings.append(
+                f"{a.name} and {b.name} have the same joints in different orders. Name "
+                f"them, as in position[{','.join(a.columns)}]."
+            )
     run.notes += _notes(manifest, fields, results)
     run.warnings += [warning for result in results for warning in result["warnings"]]
     steps = sum(episode["length"] for episode in episodes)

@@ -51,7 +51,7 @@ def read_table(path: Location, sources: list[Source]) -> dict[Source, dict[str, 
     by_name: dict[str, list[int]] = {}
     for number, row in enumerate(rows[1:]):
         by_name.setdefault(row[0].replace("\\", "/").rstrip("/"), []).append(number)
-    found = {}
+    found, owners = {}, dict[int, Source]()
     for source in sources:
         keys = (
             source.path,
@@ -66,6 +66,11 @@ def read_table(path: Location, sources: list[Source]) -> dict[Source, dict[str, 
                 path,
                 f"it has {len(numbers)} rows for {source.name}, and needs one. Its rows are "
                 f"for {listing(by_name, 4)}.",
+            )
+        if (owner := owners.setdefault(numbers[0], source)) != source:
+            raise FileError(
+                path,
+                f"one row fits both {owner.name} and {source.name}. Name each log with its folder.",
             )
         found[source] = {
             name: column[numbers[0]] for name, column in zip(names, columns, strict=True)

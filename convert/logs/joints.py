@@ -39,7 +39,8 @@ def find_rosters(streams: Streams, names: Iterable[str]) -> None:
     ]
     readers = {topic.name: _RosterReader(topic) for topic in topics}
     for topic, start, stop in streams.log.sweep(topics):
-        readers[topic.name].read(start, stop)
+        if not (streams.glance and start):
+            readers[topic.name].read(start, stop)
     for name, reader in readers.items():
         streams.made[Rosters, name] = Rosters(
             [*reader.lists], reader.found if len(reader.lists) > 1 else None

@@ -16,6 +16,7 @@ import zstandard
 from mcap.records import Channel, Schema
 
 from ...formats.errors import SourceError, suggest
+from ..arrays.base import OUR_DISK
 from ..sources import Source
 from .bags import bag_parts
 from .chunks import read_chunk
@@ -23,6 +24,7 @@ from .decoders import Decoder, open_decoder
 from .records import UNCHUNKED, McapFile, message_at
 
 _CHUNK_AND_OWNER = operator.itemgetter(1, 3)
+_MOST_RATIO = 2000
 _CACHED_BYTES = 1 << 24
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _RECOVER = "Pass --recover to keep every whole message."
@@ -50,6 +52,8 @@ class Log:
                 try:
                     self.files.append(McapFile(_open(path, scratch, opened), recover))
                 except (ValueError, OSError, zstandard.ZstdError) as error:
+                    if getattr(error, "errno", None) in OUR_DISK:
+                        raise
                     raise self._damage(number, error) from None
             self._opened = opened.pop_all()
         self.channels: dict[str, list[_Channel]] = {}
@@ -201,5 +205,7 @@ def _open(path: Path, scratch: Path, opened: contextlib.ExitStack) -> IO[bytes]:
     with zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True) as reader:
         while block := reader.read(1 << 20):
             plain.write(block)
+            if plain.tell() > _MOST_RATIO * path.stat().st_size + (1 << 28):
+                raise ValueError(f"it unpacks to over {_MOST_RATIO:,} times its size")
     plain.flush()
     return plain

@@ -154,6 +154,13 @@ def _read_config(path: Location) -> dict[str, Any]:
         saved["field"] = saved.pop("fields")
     for key in (key for key in saved if key not in OWN or key == "config"):
         raise UsageError(f"{path}: there is no option {key!r}. {suggest(key, OWN)}")
+    for key in saved.keys() & {"field", "align", "task", "metadata", "select"}:
+        if not isinstance(saved[key], str if key in ("task", "select") else str | list | dict):
+            raise UsageError(f"{path}: {key} must be text, not {saved[key]!r}.")
+    for key in saved.keys() & {"tolerance", "split_gap", "trim"}:  # So that a unit is needed.
+        saved[key] = ",".join(
+            map(str, saved[key] if isinstance(saved[key], list) else [saved[key]])
+        )
     for key in saved.keys() & {"field", "align"}:
         saved[key] = _flat(saved[key]) if isinstance(saved[key], dict) else saved[key]
     if "episode_values" in saved:

@@ -19,6 +19,10 @@ def stream_of(streams: Streams, name: str) -> Stream:
     )
 
 
+def sentence(error: Exception) -> str:
+    return str(error) + "." * (not str(error).endswith((".", "?")))
+
+
 class Track(NamedTuple):
     """A reading's values in one log, in the order of their `times`."""
 
@@ -59,7 +63,7 @@ class Reading:
             try:
                 return convert(select(message, self.path))
             except ValueError as error:
-                raise stream.error(number, str(error).rstrip(".") + ".") from None
+                raise stream.error(number, sentence(error)) from None
 
         return Track(stream, value)
 
@@ -108,6 +112,8 @@ class Field:
     origin: str
     readings: tuple[Reading, ...] = field(repr=False)
     align: str = "latest"
+    seems_latched: bool = False
+    """Whether it is held only because the first log has a single message of it."""
 
     @property
     def kind(self) -> str:

@@ -76,6 +76,16 @@ def _content(message: Any) -> np.ndarray | memoryview:
     if "compresseddepth" in message["format"].lower():
         return compressed_depth(message)
     data: memoryview = message["data"].data
+    if (
+        "bayer_" in (kind := message["format"].lower())
+        and (mosaic := images.decode_image(data)).ndim == 2
+    ):
+        size = {
+            "height": mosaic.shape[0],
+            "width": mosaic.shape[1],
+            "data": mosaic.reshape(-1).view(np.uint8),
+        }
+        return raw_pixels({"encoding": kind.partition(";")[0].strip(), **size})
     # Only a PNG or TIFF can be deeper than 8 bits, and probing every JPEG takes time.
     deep = bytes(data[:2]) != b"\xff\xd8" and images.probe_image(data).dtype != "uint8"
     return images.decode_image(data) if deep else data

@@ -11,7 +11,7 @@ from .options import Timing
 from .readings import Field, Track, stream_of
 
 _MOST_STEPS = 10**8
-_STALE_PERIODS = 10
+_STALE_PERIODS = _DROPOUT_PERIODS = 10
 
 
 class Match(NamedTuple):
@@ -62,9 +62,15 @@ def align(
         stale.append(int((old & (sections >= 0)).sum()))
         kept &= found & ~old
     steps = np.flatnonzero(kept)
+    apart = np.diff(sections[steps]) != 0
+    if timing.split_gap is not None and not timing.fps:
+        apart |= np.diff(times[steps]) > timing.split_gap
+    dropout = _DROPOUT_PERIODS * (pace := _period(times)) or np.inf
+    if pace and timing.tolerance is not None:
+        dropout = min(dropout, max(3 * pace, pace + timing.tolerance))
     episodes = [
-        _trimmed(part, times, timing)
-        for part in np.split(steps, np.flatnonzero(np.diff(sections[steps])) + 1)
+        _trimmed(part, times, timing, dropout)
+        for part in np.split(steps, np.flatnonzero(apart) + 1)
     ]
     found_episodes = [episode for episode in episodes if len(episode.steps)]
     if not found_episodes:
@@ -72,6 +78,7 @@ def align(
             f"it gives no step: {_why_none(fields, tracks, times, missing, stale)}"
         )
     result = Alignment(times, matches, found_episodes, missing, stale)
+    _warn_of_dropouts(streams, result, live, dropout)
     if timing.tolerance is None:
         _warn_of_stale(streams, fields, tracks, result)
     return result
@@ -151,7 +158,7 @@ def _match(
         return Match(zeros, zeros, zeros, always)
     if stream is sync or (len(times) == count and (by_index or (stream.stepwise and sync))):
         # Its own message, even among several of one time; and the next is the one after that.
-        index = np.arange(count) + (how == "next" and stream is sync)
+        index = np.arange(count) + (how == "next" and (stream is sync or by_index))
         found, index = index < count, np.minimum(index, count - 1)
         return Match(
             index, zeros, zeros if stream.stepwise else np.abs(times[index] - steps), found
@@ -160,6 +167,8 @@ def _match(
         np.searchsorted(times, steps, "right") - 1,
         np.searchsorted(times, steps, "left"),
     )
+    if how == "next" and sync and sync.name == stream.name:  # Some of the sync topic's messages.
+        after = before + 1
     has_before, has_after = before >= 0, after < len(times)
     before, after = np.maximum(before, 0), np.minimum(after, len(times) - 1)
     behind, ahead = np.abs(steps - times[before]), np.abs(times[after] - steps)
@@ -179,11 +188,12 @@ def _match(
     return Match(before, zeros, behind, has_before)
 
 
-def _trimmed(steps: np.ndarray, times: np.ndarray, timing: Timing) -> Episode:
+def _trimmed(steps: np.ndarray, times: np.ndarray, timing: Timing, dropout: float) -> Episode:
     if len(steps) and any(timing.trim):
         at = times[steps]
         steps = steps[(at >= at[0] + timing.trim[0]) & (at <= at[-1] - timing.trim[1])]
-    return Episode(steps, (np.flatnonzero(np.diff(steps) > 1) + 1).tolist())
+    broken = (np.diff(steps) > 1) | (np.diff(times[steps]) > dropout)
+    return Episode(steps, (np.flatnonzero(broken) + 1).tolist())
 
 
 def _why_none(
@@ -209,6 +219,27 @@ def _why_none(
         f"to {(own[-1] - times[0]) / 1e9:.3f} s. Check --sync and --clock, or use --align "
         f"{name}=nearest."
     )
+
+
+def _warn_of_dropouts(
+    streams: Streams, found: Alignment, live: list[Stream], dropout: float
+) -> None:
+    """Where the steps themselves pause or end, no field looks old."""
+    pauses = np.diff(found.times)
+    for number, (steps, _) in enumerate(found.episodes):
+        if (pause := pauses[steps[0] : steps[-1]].max(initial=0)) > dropout:
+            streams.log.warn(
+                f"in its episode {number} the steps pause for {format_duration(pause)}. "
+                "Windows stop "
+                "there; --split-gap would begin a new episode."
+            )
+    if (rest := max((int(s.times[-1]) for s in live), default=0) - int(found.times[-1])) > max(
+        dropout, 1e9
+    ):
+        streams.log.warn(
+            f"the steps end {format_duration(rest)} before its last message. Check the "
+            "--sync topic."
+        )
 
 
 def _warn_of_stale(

@@ -1,5 +1,6 @@
 """One task of `mcap2wds`: a few logs, aligned and written."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
@@ -89,7 +90,13 @@ class _Task:
         find_rosters(streams, (r.topic for r in readings if isinstance(r, Joints)))
         parts = [[reading.tracks(streams) for reading in field.readings] for field in self._fields]
         tracks = [[*itertools.chain(*each)] for each in parts]
-        alignment = align(streams, self._fields, tracks, options.timing)
+        fields = [
+            dataclasses.replace(f, align="latest")
+            if f.seems_latched and len(each[0].stream) > 1
+            else f
+            for f, each in zip(self._fields, tracks, strict=True)
+        ]
+        alignment = align(streams, fields, tracks, options.timing)
         constants = recording.values | (
             {"task": task_of(log, options.task)} if options.task else {}
         )

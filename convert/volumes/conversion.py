@@ -231,8 +231,7 @@ class _Job:
         run.notes += [*map(_describe, entries[:_MOST_LISTED])]
         if len(entries) > _MOST_LISTED:
             run.notes.append(
-                f"... and {len(entries) - _MOST_LISTED:,} more, which "
-                "`VolumeDataset.volumes` lists."
+                f"... and {len(entries) - _MOST_LISTED:,} more, which `convert inspect` lists."
             )
         return Output(
             manifest,

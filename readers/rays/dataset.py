@@ -61,7 +61,7 @@ class RayDataset(Dataset):
         if frames is not None and not isinstance(frames, slice):
             members = [
                 self._number(frame, members)
-                for frame in ([frames] if isinstance(frames, str) else frames)
+                for frame in ([frames] if isinstance(frames, str | int) else frames)
             ]
         self._select(members[frames] if isinstance(frames, slice) else members)
 
@@ -98,7 +98,12 @@ class RayDataset(Dataset):
             ]
             found = [*map(Camera.from_nerfies, stored)]
         else:
-            found = [self._own_camera(number, given) for number, given in enumerate(cameras)]
+            found = [
+                self._own_camera(number, given)
+                for number, given in enumerate(
+                    [cameras] if isinstance(cameras, Mapping) else cameras
+                )
+            ]
         if not found:
             raise UsageError("A camera path needs at least one camera.")
         return Frames([*map(str, range(len(found)))], found, {}, None, scale, self._fields)

@@ -28,12 +28,12 @@ class Frames(Dataset):
         scale: float,
         fields: Iterable[str],
     ) -> None:
-        if not isinstance(scale, int | float) or not 0 < scale < math.inf:
+        if not isinstance(scale, int | float | np.number) or not 0 < scale < math.inf:
             raise UsageError(
                 "scale must be a number above 0, such as 2 or 0.5 for half the size; not "
                 f"{scale!r}."
             )
-        self._names, self._read, self._factor = names, read, max(scale, 1 / scale)
+        self._names, self._read, self._factor = names, read, float(max(scale, 1 / scale))
         self.cameras = [camera.shrunk(self._factor) for camera in cameras]
         self._caster = Caster(self.cameras, ids)
         available = (*self._caster.fields, *["rgb"] * bool(read))

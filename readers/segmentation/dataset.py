@@ -1,5 +1,7 @@
 """`SegmentationDataset`: street scenes, through the pipeline of TensorFlow's Model Garden."""
 
+import copy
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
@@ -17,6 +19,7 @@ from ...formats.tiles import Picture, Span
 from ...formats.units import parse_bytes, parse_shape
 from ..backend import float_name
 from ..batches import Batch
+from ..dataset import Dataset
 from ..draws import Draws
 from ..normalization import Normalize, Normalizer
 from ..shards import ShardBacked
@@ -97,7 +100,9 @@ class SegmentationDataset(ShardBacked):
         if self._full_size and augment:
             raise UsageError("full_size_labels is for evaluation. Pass augment=False too.")
         self.ignore_label = options.get("ignore_label", IGNORE)
-        if not isinstance(self.ignore_label, int) or 0 <= self.ignore_label < len(self.classes):
+        if not isinstance(self.ignore_label, int | np.integer) or 0 <= self.ignore_label < len(
+            self.classes
+        ):
             raise UsageError(
                 f"ignore_label must be a whole number that is no class, not {self.ignore_label!r}."
             )
@@ -159,6 +164,17 @@ class SegmentationDataset(ShardBacked):
                 label[stored == IGNORE] = self.ignore_label
             finished |= {"label": label, "valid_mask": stored != IGNORE}
         return finished
+
+    def train_val_split(self, fraction: float = 0.1, seed: int = 0) -> tuple[Dataset, Dataset]:
+        """By a hash of each key. The second part is not augmented."""
+        plain = copy.copy(self)
+        plain._pipeline, plain._jitter = (
+            dataclasses.replace(self._pipeline, augment=False),
+            self._jitter * 0,
+        )
+        return super().train_val_split(fraction, seed)[0], Dataset.train_val_split(
+            plain, fraction, seed
+        )[1]
 
     def _render(
         self, index: int, shape_draws: np.ndarray, colour: np.ndarray

@@ -308,3 +308,36 @@ def test_packed_steps_stay_within_twice_their_payload(tmp_path):
             for n in ("one", "many")
         )
     )
+
+
+@pytest.mark.parametrize("pace", [{"sync": "/j"}, {"by_index": True}])
+def test_the_next_state_is_never_the_present_one(steps, pace):
+    messages = [joints("/j", -1), *(joints("/j", ms, a=ms) for ms in range(3))]
+    found = steps(messages, field=["now=/j", "then=/j"], align="then=next", **pace)
+    assert (found["now"], found["then"]) == ([[0], [1]], [[1], [2]])
+
+
+def test_a_pause_of_the_sync_topic_stops_windows(steps, tmp_path):
+    steps(
+        numbers("/cam", [0, 33, 66, 5000, 5033]) + numbers("/x", range(0, 9000, 100)), sync="/cam"
+    )
+    assert [
+        w for w in steps.summary.warnings if "pause for 4.9 s" in w or "steps end 3.9 s before" in w
+    ] == steps.summary.warnings
+    assert EpisodeDataset(tmp_path / "d", {"cam": [0, 1]})[2]["cam_is_pad"].tolist() == [
+        False,
+        True,
+    ]
+
+
+def test_one_unset_header_stamp_is_refused(steps):
+    with pytest.raises(ShardmillError, match="message 1 of /p: its header time is 0"):
+        steps([point(0, 1.0), point(1, 1.0, -T0 // MS)], clock="header", field="p=/p")
+
+
+def test_one_csv_row_never_labels_two_logs(tmp_path):
+    for name in ("good", "bad"):
+        write_log(tmp_path / "in" / name / "0.mcap", CAMERA)
+    (tmp_path / "v.csv").write_text("log,success\n0.mcap,true")
+    with pytest.raises(ShardmillError, match="one row fits both"):
+        mcap2wds(tmp_path / "in", tmp_path / "d", episode_values=tmp_path / "v.csv")

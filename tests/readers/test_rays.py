@@ -188,3 +188,26 @@ def test_the_nerf_example_raises_its_psnr(tmp_path):
     rays2zarr(transforms(tmp_path / "in", pixels, camera_angle_x=0.5), tmp_path / "d")
     lines = script("train_nerf.py", tmp_path / "d", "--steps=50")
     assert float(lines[-1].split()[-1]) > float(lines[0].split()[-1]) + 5
+
+
+def test_test_frames_leave_the_plain_list_and_a_frames_own_angle_keeps_pixels_square(tmp_path):
+    source = transforms(
+        tmp_path / "in",
+        np.zeros((4, 8), np.uint8),
+        {"camera_angle_x": 0.5},
+        camera_angle_y=1,
+        fl_x=9,
+    )
+    listed = json.loads((source / "transforms.json").read_text("utf-8-sig"))
+    shutil.copy(source / "a.png", source / "b.png")
+    held_out = [listed["frames"][0] | {"file_path": "b.png"}]
+    (source / "transforms_test.json").write_text(json.dumps(listed | {"frames": held_out}))
+    (source / "transforms.json").write_text(
+        json.dumps(listed | {"frames": listed["frames"] + held_out})
+    )
+    rays2zarr(source, tmp_path / "d")
+    assert [RayDataset(tmp_path / "d", split).frame_ids for split in ("train", "test")] == [
+        ["a"],
+        ["b"],
+    ]
+    assert RayDataset(tmp_path / "d").whole_frames().cameras[0].pixel_aspect_ratio == 1

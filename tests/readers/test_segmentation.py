@@ -149,3 +149,11 @@ def test_the_example_reports_a_rising_miou(tmp_path):
     cityscapes2wds(tmp_path / "in", city := tmp_path / "d")
     lines = script("train_segmentation.py", city, "--crop=16x16", "--epochs=25")
     assert float(lines[-1].split()[-1]) > float(lines[0].split()[-1])
+
+
+def test_the_held_out_part_of_a_split_is_not_augmented(city):
+    train, val = SegmentationDataset(city, crop_size=(32, 32), color_jitter=0.3).train_val_split(
+        0.5
+    )
+    assert (len(train) + len(val), train[0]["label"].shape) == (6, (32, 32))
+    assert_same(val[0], val[0])

@@ -1,0 +1,193 @@
+"""What holds for all five converters and their outputs."""
+
+import json
+import logging
+import os
+import shlex
+import shutil
+import signal
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from shardmill.convert import npy2zarr, runner
+from shardmill.formats import ShardmillError, ShardWriter, validate
+from shardmill.formats.folder import Folder
+from shardmill.formats.manifest import encode_manifest, load_manifest, manifest_name
+from shardmill.readers import Loader, ShardDataset
+from tests.jobs import JOBS, shrink_ray_shards
+from tests.support import ROOT, assert_same, cli, contents, flip, numbered_shards, python, saved
+
+STORED = ROOT / "tests" / "data" / "stored"
+
+
+@pytest.fixture(params=JOBS)
+def job(request, monkeypatch):
+    shrink_ray_shards(monkeypatch.setattr)
+    return JOBS[request.param]
+
+
+@pytest.fixture
+def made(job, tmp_path):
+    job.sources(tmp_path / "in")
+    job.run(tmp_path / "in", tmp_path / "out")
+    return tmp_path / "out"
+
+
+@pytest.mark.parametrize("kind", JOBS)
+def test_a_stop_at_any_point_loses_nothing_and_the_rerun_gives_the_same_bytes(kind, tmp_path):
+    code = "import runpy; runpy.run_module('tests.convert.interrupting', run_name='__main__')"
+    assert int(python(code, kind, tmp_path, cwd=ROOT)) > 20
+
+
+def test_a_rerun_keeps_finished_tasks_but_not_those_of_a_changed_source(job, tmp_path, monkeypatch):
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    job.sources(tmp_path / "in")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(runner.Staging, "commit", stop)
+        job.run(tmp_path / "in", tmp_path / "out")
+    with pytest.raises(ShardmillError, match="unfinished"):
+        job.open(tmp_path / "out")
+    job.make(tmp_path / "in", "s1", 3)
+    reused, find = [], runner.find_written
+    monkeypatch.setattr(
+        runner, "find_written", lambda folder: reused.append(find(folder)) or reused[-1]
+    )
+    job.run(tmp_path / "in", tmp_path / "out")
+    assert {written is None for written in reused} == {False, True}
+    job.run(tmp_path / "in", tmp_path / "fresh", workers=2)
+    assert contents(tmp_path / "out") == contents(tmp_path / "fresh")
+
+
+def test_a_dead_worker_is_a_clear_error(tmp_path):
+    sources = [saved(tmp_path / f"{n}.npy", np.zeros((9, 9))) for n in range(2)]
+    with pytest.raises(ShardmillError, match="a worker died"):
+        npy2zarr(
+            sources,
+            tmp_path / "d",
+            workers=2,
+            preprocess=lambda arrays: os.kill(os.getpid(), signal.SIGKILL),
+        )
+
+
+def test_overwrite_is_needed_removes_only_our_files_and_has_one_writer(job, made, tmp_path):
+    with pytest.raises(ShardmillError, match="--overwrite"):
+        job.run(tmp_path / "in", made)
+    (made / "notes.txt").write_text("mine")
+    with ShardWriter(made, overwrite=True) as writer:
+        with pytest.raises(ShardmillError, match="another conversion"):
+            job.run(tmp_path / "in", made, overwrite=True)
+        writer.write({"x.txt": ""})
+    assert len(contents(made)) == 4
+    assert (made / "notes.txt").read_text() == "mine"
+
+
+def test_a_bad_source_stops_the_run_or_is_listed(job, made, tmp_path):
+    bad = job.make(tmp_path / "in", "s1b", 9)
+    os.truncate(bad, 60)
+    with pytest.raises(ShardmillError, match=bad.name):
+        job.run(tmp_path / "in", tmp_path / "e")
+    assert [*job.run(tmp_path / "in", tmp_path / "e", skip_bad=True).skipped] == [str(bad)]
+    assert (
+        bad.name
+        in json.loads(cli("inspect", tmp_path / "e", "--json").stdout)["skipped"][0]["source"]
+    )
+    assert_same(job.read(tmp_path / "e"), job.read(made))
+
+
+def test_any_flip_cut_or_deletion_gives_the_right_data_or_names_the_file(job, made, rng):
+    expected = job.read(made)
+    for name, data in contents(made).items():
+        places = rng.integers(0, len(data), 60 if name in ("manifest.json", "zarr.json") else 4)
+        flips = [data[:n] + bytes([data[n] ^ 1 << n % 8]) + data[n + 1 :] for n in places]
+        for damaged in (*flips, data[: places[0] - (places[0] > 0)], b"", None):
+            (made / name).unlink() if damaged is None else (made / name).write_bytes(damaged)
+            try:
+                assert_same(job.read(made), expected)
+            except ShardmillError as error:
+                assert os.path.basename(name) in str(error)
+            assert any(
+                os.path.basename(name) in str(p) for p in validate(made, workers=1).problems
+            ), name
+        (made / name).write_bytes(data)
+    assert validate(made, deep=True).ok
+
+
+def test_a_newer_format_says_to_upgrade_and_no_path_leaves_the_folder(job, made, tmp_path):
+    manifest = load_manifest(Folder(made))
+    (tmp_path / "victim").write_text("mine")
+    outside = {"files": {"../victim": {"size": 4, "checksum": "0"}}}
+    for change, message in (
+        ({"format_version": 2}, "Upgrade shardmill"),
+        (outside, "outside its folder"),
+    ):
+        (made / manifest_name(manifest)).write_bytes(encode_manifest(manifest | change))
+        for action in (job.open, lambda out: job.run(tmp_path / "in", out, overwrite=True)):
+            with pytest.raises(ShardmillError, match=message):
+                action(made)
+    assert (tmp_path / "victim").exists()
+
+
+@pytest.mark.parametrize(
+    "path", sorted(STORED.glob("*/*")), ids=lambda p: f"{p.parent.name}-{p.name}"
+)
+def test_datasets_of_every_format_version_still_read(path, tmp_path):
+    assert validate(path, deep=True).ok
+    if path.name == "samples":
+        assert [sample["label"] for sample in ShardDataset(path)] == [0, 1, 2]
+        return
+    (job := JOBS[path.name]).sources(tmp_path / "in")
+    job.run(tmp_path / "in", tmp_path / "out")
+    assert_same(job.read(path), job.read(tmp_path / "out"))
+
+
+def test_ordinary_paths_just_work(job, made, tmp_path):
+    odd = tmp_path / "my [données] 数据"
+    shutil.copytree(tmp_path / "in", odd / "real")
+    for path in [*(odd / "real").glob("*.npy"), *(odd / "real").glob("*.mcap")]:
+        path.rename(path.with_suffix(path.suffix.upper()))
+    (odd / "link").symlink_to(odd / "real")
+    job.run(f"{odd}/link/", f"{odd}/out {{1}}/")
+    before = contents(odd / "out {1}")
+    for path in (odd / "out {1}").rglob("*"):
+        path.chmod(0o555)
+    assert_same(job.read(f"{odd}/out {{1}}/"), job.read(made))
+    assert contents(odd / "out {1}") == before
+
+
+def test_inspect_gives_a_command_that_works_and_preview_draws(job, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    job.sources(tmp_path / "raw data")
+    command = shlex.split(cli("inspect", "raw data").stdout.splitlines()[-1])
+    cli(*command[1:])
+    assert f"by: {command[1]}" in cli("inspect", command[3]).stdout
+    job.run("raw data", "d")
+    cli("preview", "d", "d.png")
+    assert len(np.unique(np.array(Image.open("d.png"))[30:].reshape(-1, 3), axis=0)) > 5
+
+
+def test_damaged_samples_can_be_replaced_with_the_ranks_in_step(tmp_path, caplog):
+    first, second = sorted(numbered_shards(tmp_path / "d", 12).glob("*.tar"))
+    flip(first, 2048 + 650)
+    second.unlink()
+    loaders = [
+        Loader(
+            ShardDataset(tmp_path / "d"),
+            4,
+            rank=r,
+            world_size=2,
+            on_damage="replace",
+            buffer_size=8,
+        )
+        for r in (0, 1)
+    ]
+    with caplog.at_level(logging.WARNING, "shardmill"):
+        batches = [batch for pair in zip(*loaders, strict=True) for batch in pair]
+    assert sorted(n for b in batches for n in b["label"][~b["__pad__"]].tolist()) == [
+        0,
+        *range(2, 10),
+    ]
+    assert sum(loader.stats()["replaced"] for loader in loaders) == len(caplog.records) == 3

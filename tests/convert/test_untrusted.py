@@ -1,0 +1,88 @@
+"""Input that lies about its size, or would run code, gets a quick and clear refusal."""
+
+import struct
+import sys
+import zlib
+
+import numpy as np
+import pytest
+from mcap.records import Schema
+from mcap.writer import CompressionType
+
+from shardmill.convert.cityscapes import tfrecords
+from shardmill.convert.logs.decoders import open_decoder
+from shardmill.formats.members import decode_member
+from tests.logs import encoded, numbers, write_log
+from tests.support import cli, python
+
+
+class Trap:
+    def __reduce__(self):
+        return open, ("sprung", "w")
+
+
+@pytest.mark.parametrize("command", ["npy2wds", "npy2zarr"])
+def test_pickles_are_never_loaded(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", np.array([Trap()]))
+    np.savez("a.npz", np.array([Trap()]))
+    for name in ("a.npy", "a.npz"):
+        assert "pickled" in cli(command, name, "d", status=1).stderr
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "language", "name", "definition", "cause"),
+    [
+        ("cdr", "ros2msg", "a/T", b"T inner", "nested more than 32"),
+        ("cdr", "ros2msg", "a/T", b"string[99999999] s", "fixed array"),
+        ("cdr", "ros2msg", "a/T'+open('sprung','w')+'", b"int8 x", "not that of a ROS type"),
+        ("json", "jsonschema", "T", b"[" * 10**5, "nested too deeply"),
+    ],
+)
+def test_a_schema_past_the_limits_is_refused(encoding, language, name, definition, cause):
+    with pytest.raises(ValueError, match=cause):
+        open_decoder(encoding, Schema(id=1, name=name, encoding=language, data=definition))
+
+
+def test_gzip_is_inflated_no_further_than_its_array():
+    array = b"\x93NUMPY\x01\x00\x36\x00{'descr':'|u1','fortran_order':False,'shape':(1,)}   \n"
+    with pytest.raises(ValueError, match="longer than its array"):
+        decode_member("npy.gz", zlib.compress(array + bytes(1 << 23), wbits=31))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+def test_huge_claims_are_refused_under_a_memory_cap(tmp_path):
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "|u1", "fortran_order": False, "shape": (10**4,) * 4}
+        )
+    png = bytearray(encoded(np.zeros((1, 1), np.uint8)))
+    png[16:24] = struct.pack(">II", 90_000, 90_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    (tmp_path / "a.png").write_bytes(png)
+    length = struct.pack("<Q", 1 << 40)
+    (tmp_path / "train.tfrecord").write_bytes(length + tfrecords._masked_crc(length))
+    log = bytearray(
+        write_log(
+            tmp_path / "a.mcap", numbers("/a", [0]), compression=CompressionType.ZSTD
+        ).read_bytes()
+    )
+    at = log.index(b"\x04\0\0\0zstd") - 12
+    log[at : at + 8] = length
+    (tmp_path / "a.mcap").write_bytes(log)
+    code = """
+import resource
+from shardmill.convert import *
+from shardmill.formats import ShardmillError
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+jobs = {npy2wds: "a.npy", npy2zarr: "a.png", cityscapes2wds: "train.tfrecord", mcap2wds: "a.mcap"}
+for converter, name in jobs.items():
+    try:
+        converter(name, "d")
+    except ShardmillError as error:
+        print(error)
+"""
+    causes = "cut short", "too many pixels", "limit of 1 GiB", "over 2 GiB"
+    for line, cause in zip(python(code, cwd=tmp_path).splitlines(), causes, strict=True):
+        assert cause in line

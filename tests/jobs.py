@@ -1,0 +1,83 @@
+"""A tiny job for each converter, of several tasks, for the contracts that all of them keep."""
+
+import json
+from typing import NamedTuple
+
+import numpy as np
+
+from shardmill import convert, readers
+from shardmill.convert.captures import conversion as captures
+from tests import logs
+from tests.support import everything, saved, write_scene
+
+
+class Job(NamedTuple):
+    converter: str
+    flags: dict
+    make: object
+    """`make(folder, name, value)` writes one more source, and gives a file of it."""
+    open: object
+
+    def sources(self, folder, value=1):
+        return [self.make(folder, f"s{number}", value + number) for number in range(3)]
+
+    def run(self, src, out, **flags):
+        return getattr(convert, self.converter)(src, out, **{"quiet": True, **self.flags, **flags})
+
+    def read(self, path, **options):
+        return everything(self.open(path), num_workers=0, **options)
+
+
+def ramp(value, *shape):
+    return (np.arange(np.prod(shape)).reshape(shape) % 7 + value).astype(np.uint8)
+
+
+def array_file(*shape):
+    return lambda folder, name, value: saved(folder / f"{name}.npy", ramp(value, *shape))
+
+
+def log_file(folder, name, value):
+    return logs.write_log(
+        folder / f"{name}.mcap", logs.numbers("/vitesse é", [0, 1], lambda ms: float(ms + value))
+    )
+
+
+def scene(folder, name, value):
+    write_scene(folder, name, ramp(value, 4, 6, 3), ramp(value + 20, 4, 6))
+    write_scene(folder, name, ramp(value, 4, 6, 3), ramp(value + 20, 4, 6), "val")
+    return folder / "leftImg8bit" / "train" / "city" / f"{name}_leftImg8bit.png"
+
+
+def posed_image(folder, name, value):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.png").write_bytes(logs.encoded(ramp(value, 4, 6, 3)))
+    frames = [
+        {"file_path": p.name, "transform_matrix": np.eye(4).tolist()}
+        for p in sorted(folder.glob("*.png"))
+    ]
+    (folder / "transforms.json").write_text(json.dumps({"fl_x": 5, "frames": frames}))
+    return folder / f"{name}.png"
+
+
+def shrink_ray_shards(patch=setattr):
+    patch(captures, "_CHUNK_RAYS", 12)
+    patch(captures, "_CHUNKS_A_SHARD", 2)
+
+
+JOBS = {
+    "voxels": Job("npy2wds", {"shard_size": 3100}, array_file(2, 3, 3, 3), readers.VoxelDataset),
+    "volumes": Job(
+        "npy2zarr",
+        {"codec": "zstd"},
+        array_file(3, 4, 5),
+        lambda p: readers.VolumeDataset(p, (3, 4, 5), mode="grid"),
+    ),
+    "episodes": Job("mcap2wds", {"shard_size": 1000}, log_file, readers.EpisodeDataset),
+    "segmentation": Job(
+        "cityscapes2wds",
+        {"shard_size": 70},
+        scene,
+        lambda p: readers.SegmentationDataset(p, augment=False),
+    ),
+    "rays": Job("rays2zarr", {}, posed_image, readers.RayDataset),
+}
