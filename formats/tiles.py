@@ -1,5 +1,6 @@
 """Decoding only a part of an image: just the tiles under it, if it is a TIFF as we write them."""
 
+import math
 import struct
 
 import numpy as np
@@ -56,10 +57,11 @@ class Picture:
             for x in xs:
                 number = y * -(-self.shape[1] // size) + x
                 start = self._tags[_OFFSETS][number]
+                packed = self._data[start : start + self._tags[_LENGTHS][number]]
                 try:
-                    data = zstd.decompressor.decompress(
-                        self._data[start : start + self._tags[_LENGTHS][number]], tile.nbytes
-                    )
+                    if zstandard.frame_content_size(packed) > tile.nbytes:
+                        raise ValueError("a tile claims to be larger than it is")
+                    data = zstd.decompressor.decompress(packed, tile.nbytes)
                 except zstandard.ZstdError as error:
                     raise ValueError(f"a tile is damaged ({error})") from None
                 differences = np.frombuffer(data, np.uint8).reshape(tile.shape)
@@ -101,11 +103,15 @@ def _tags(data: Bytes) -> dict[int, tuple[int, ...]]:
                 )
     except struct.error:
         return {}
-    plain = set(tags.get(_BITS, ())) == {8} and tags.get(_PLANAR, (1,)) == (1,)
-    return (
-        tags
-        if plain
-        and _OURS.items() <= tags.items()
-        and {_WIDTH, _HEIGHT, _OFFSETS, _LENGTHS} <= tags.keys()
-        else {}
-    )
+    if (
+        set(tags.get(_BITS, ())) != {8}
+        or tags.get(_PLANAR, (1,)) != (1,)
+        or not _OURS.items() <= tags.items()
+    ):
+        return {}
+    sizes = [tags.get(tag, ()) for tag in (_HEIGHT, _WIDTH)]
+    if any(len(size) != 1 for size in sizes) or tags.get(_CHANNELS, (1,)) not in ((1,), (3,), (4,)):
+        return {}
+    count = math.prod(-(-size // images.TILE) for (size,) in sizes)
+    whole = 0 < count == len(tags.get(_OFFSETS, ())) == len(tags.get(_LENGTHS, ()))
+    return tags if whole and count * images.TILE**2 <= images.MOST_PIXELS else {}

@@ -91,6 +91,12 @@ def _typed(path: str, name: str, cells: list[str], delimiter: str) -> Any:
         _FLOAT.fullmatch(cell) and not re.fullmatch(r"\d{16,}", cell) for cell in numbers
     ):
         values = np.array([*map(float, numbers)])
+    elif odd := [cell for cell in numbers if not (_FLOAT.fullmatch(cell) or cell.isdigit())]:
+        if 2 * sum(bool(_FLOAT.fullmatch(cell)) for cell in numbers) >= len(numbers):
+            raise FileError(
+                path,
+                f"the column {name} has {odd[0]!r} among its numbers. Write it as a plain number.",
+            )
     if len(values) < len(cells):
         raise FileError(path, f"the column {name} has an empty cell among its numbers. Fill it in.")
     return values

@@ -91,6 +91,14 @@ def race(title, unit, contenders, rounds=5, before=None):
     return medians
 
 
+def evict(folder):
+    """Drop a folder's files from the page cache."""
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def drain(batches, size_of):
     return sum(size_of(batch) for batch in batches)
 

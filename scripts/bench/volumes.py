@@ -78,13 +78,6 @@ def best_layouts(folder, volume, compressors):
     return best
 
 
-def evict(folder):
-    for path in folder.rglob("*"):
-        if path.is_file():
-            with path.open("rb") as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 def compare(folder, title, volume, compressors):
     np.save(source := folder / "source.npy", volume)
     npy2zarr(source, store := folder / "ours", patch=PATCH, quiet=True, workers=1)
@@ -116,7 +109,7 @@ def compare(folder, title, volume, compressors):
             f"{title}, first {CROPS} crops from a cold cache",
             "crops",
             contenders,
-            before=lambda: evict(folder),
+            before=lambda: harness.evict(folder),
         )
     return source, VolumeDataset(store, PATCH).volumes[0]["arrays"]["image"]
 

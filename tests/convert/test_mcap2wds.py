@@ -341,3 +341,14 @@ def test_one_csv_row_never_labels_two_logs(tmp_path):
     (tmp_path / "v.csv").write_text("log,success\n0.mcap,true")
     with pytest.raises(ShardmillError, match="one row fits both"):
         mcap2wds(tmp_path / "in", tmp_path / "d", episode_values=tmp_path / "v.csv")
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", '"1,200.25"', ""])
+def test_a_stray_cell_does_not_turn_a_column_of_numbers_into_text(tmp_path, cell):
+    (tmp_path / "v.csv").write_text(f"log,score\na,1.5\nb,{cell}")
+    with pytest.raises(ShardmillError, match="among its numbers"):
+        mcap2wds(
+            write_log(tmp_path / "a.mcap", CAMERA),
+            tmp_path / "d",
+            episode_values=tmp_path / "v.csv",
+        )

@@ -11,7 +11,9 @@ from mcap.writer import CompressionType
 
 from shardmill.convert.cityscapes import tfrecords
 from shardmill.convert.logs.decoders import open_decoder
+from shardmill.formats.images import encode_image
 from shardmill.formats.members import decode_member
+from shardmill.formats.tiles import Picture
 from tests.logs import encoded, numbers, write_log
 from tests.support import cli, python
 
@@ -49,6 +51,15 @@ def test_gzip_is_inflated_no_further_than_its_array():
     array = b"\x93NUMPY\x01\x00\x36\x00{'descr':'|u1','fortran_order':False,'shape':(1,)}   \n"
     with pytest.raises(ValueError, match="longer than its array"):
         decode_member("npy.gz", zlib.compress(array + bytes(1 << 23), wbits=31))
+
+
+def test_a_tiff_with_fewer_tiles_than_its_size_needs_is_refused():
+    data = encode_image(np.zeros((130, 9, 3), np.uint8), "tiff")
+    taller = data.replace(
+        struct.pack("<HHII", 257, 4, 1, 130), struct.pack("<HHII", 257, 4, 1, 999)
+    )
+    with pytest.raises(ValueError, match="damaged"):
+        Picture(taller).read((0, 999), (0, 9))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
