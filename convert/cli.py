@@ -64,6 +64,11 @@ def _converter(function: F) -> F:
             is_flag=True,
             help="Leave out bad sources and list them, instead of stopping.",
         ),
+        click.Option(
+            ["--part"],
+            metavar="i/N",
+            help="Do a share of the work; the plain command then commits.",
+        ),
         click.Option(["--quiet"], is_flag=True, help="Print only warnings and errors."),
     ]
     return function
@@ -264,6 +269,25 @@ def rays2zarr(**options: Any) -> None:
       convert rays2zarr lego/ out/lego.zarr --image-scale 2
     """
     _run("rays2zarr", **options)
+
+
+@main.command()
+@click.argument("folder", metavar="DIR")
+@click.option(
+    "--workers", type=int, metavar="N", help="Processes. Default: one a core, for large inputs."
+)
+@click.option("--overwrite", is_flag=True, help="Replace an earlier index.")
+@click.option("--quiet", is_flag=True, help="Print only warnings and errors.")
+def index(folder: str, **flags: Any) -> None:
+    """Make someone else's WebDataset tars readable, without rewriting them.
+
+    \b
+    Example:
+      convert index downloads/shards
+    """
+    from .indexing import index_tars
+
+    index_tars(folder, **flags)
 
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

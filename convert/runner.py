@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import shutil
 import sys
 import time
@@ -18,6 +19,7 @@ from ..formats.errors import (
     FileError,
     ShardmillError,
     SourceError,
+    UsageError,
     check_options,
     whole_number,
 )
@@ -42,6 +44,7 @@ class RunFlags(TypedDict, total=False):
     overwrite: bool
     skip_bad: bool
     quiet: bool
+    part: str | None
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,20 @@ class _Options:
     overwrite: bool = False
     skip_bad: bool = False
     quiet: bool = False
+    part: str | None = None
+
+    @property
+    def share(self) -> slice:
+        """The tasks that this run does."""
+        if self.part is None:
+            return slice(None)
+        if (match := re.fullmatch(r"(\d+)/(\d+)", str(self.part))) and int(match[1]) < int(
+            match[2]
+        ):
+            return slice(int(match[1]), None, int(match[2]))
+        raise UsageError(
+            f"--part must be i/N with i from 0 to N-1, such as 0/8; not {self.part!r}."
+        )
 
 
 class Output(NamedTuple):
@@ -83,6 +100,10 @@ class _BadSourcesError(Exception):
         self.errors = errors
 
 
+class _PartDoneError(Exception):
+    """Ends a converter once its share of the tasks is written."""
+
+
 class Run:
     """What a converter works with: `scan` and `write` run its tasks, in parallel if that pays."""
 
@@ -98,8 +119,11 @@ class Run:
         self._pool: Executor | None = None
         self._scanned: dict[str, Any] = {}
         self._version = metadata.version("shardmill")
-        shutil.rmtree(self.scratch, ignore_errors=True)
-        self.scratch.mkdir()
+        if options.part is None:  # Other parts may be using it.
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            for unfinished in self._tasks.glob("*-*"):
+                shutil.rmtree(unfinished, ignore_errors=True)
+        self.scratch.mkdir(exist_ok=True)
 
     def scan(self, tasks: Sequence[Task], label: str = "") -> list[Any]:
         names = [task.identity() for task in tasks]
@@ -113,16 +137,22 @@ class Run:
             self._tasks / task.identity(f"{self._version} {n}") for n, task in enumerate(tasks)
         ]
         found: list[Any] = [find_written(folder) for folder in folders]
-        left = [n for n, written in enumerate(found) if written is None]
+        ours = range(len(tasks))[self._options.share]
+        left = [n for n in ours if found[n] is None]
         calls = [Task(write_durably, (tasks[n], folders[n]), tasks[n].weight) for n in left]
-        done = sum(task.weight for task in tasks) - sum(call.weight for call in calls)
+        done = sum(tasks[n].weight for n in ours) - sum(call.weight for call in calls)
         if done and not self._options.quiet:
             print(
-                f"{len(tasks) - len(left)} of {len(tasks)} tasks are done already.", file=sys.stderr
+                f"{len(ours) - len(left)} of {len(ours)} tasks are done already.", file=sys.stderr
             )
         for n, written in zip(left, self._run(calls, "writing", done), strict=True):
             found[n] = written
-        return _unless_bad(found)
+        _unless_bad(found)
+        if self._options.part is not None:
+            raise _PartDoneError(
+                f"Part {self._options.part} is done: {len(ours)} of {len(tasks)} tasks."
+            )
+        return found
 
     def attach(self, output: Output, name: str, data: bytes) -> None:
         """Add a file of the converter's own, whose name must differ if its content does."""
@@ -169,10 +199,16 @@ def _unless_bad(results: list[Any]) -> list[Any]:
 Converter = Callable[[Run, list[Source]], Output]
 
 
-def convert(converter: Converter, sources: list[Source], out: Location, flags: RunFlags) -> Summary:
+def convert(
+    converter: Converter,
+    sources: list[Source],
+    out: Location,
+    flags: RunFlags,
+    beside: bool = False,
+) -> Summary:
     """Run a converter under the lock of `out`, and commit its output."""
     started, options = time.monotonic(), _options(flags)
-    staging = Staging(out, options.overwrite)
+    staging = Staging(out, options.overwrite, options.share != slice(None), beside)
     run, committed = None, False
     try:
         with contextlib.ExitStack() as cleanup:
@@ -185,6 +221,11 @@ def convert(converter: Converter, sources: list[Source], out: Location, flags: R
             ]
         staging.commit(output.manifest, output.staged)
         committed = True
+    except _PartDoneError as done:
+        text = f"{done} Once all parts are, run the same command without --part to commit."
+        if not options.quiet:
+            print(text)
+        return Summary(os.fspath(out), 0, 0, {}, [], text)
     except BrokenExecutor:
         raise FileError(
             out,

@@ -4,9 +4,9 @@ import contextlib
 import hashlib
 import io
 import json
-import os
 import pickle
 import shutil
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,8 +58,7 @@ def find_written(folder: Path) -> Written | None:
 
 def write_durably(task: Task, folder: Path) -> Written:
     """Run a write so that `folder` appears only once all of it is on the disk."""
-    working = folder.with_name(f"{folder.name}-{os.getpid()}")
-    shutil.rmtree(working, ignore_errors=True)
+    working = folder.with_name(f"{folder.name}-{uuid.uuid4().hex}")
     working.mkdir(parents=True)
     try:
         result = task.function(working, *task.arguments)

@@ -14,6 +14,7 @@ from .manifest import (
     STAGING_FOLDER,
     STORE_MANIFEST,
     Manifest,
+    is_foreign,
     is_store,
     listed_files,
     load_manifest,
@@ -72,7 +73,7 @@ def _foreign_tars(folder: Folder) -> list[str]:
 
 class _Checker:
     def __init__(self, folder: Folder, manifest: Manifest, deep: bool) -> None:
-        self._folder, self._deep = folder, deep
+        self._folder, self._deep, self._ours = folder, deep, not is_foreign(manifest)
         parts = {f"{name}/": inner for name, inner in manifest.get("splits", {}).items()} or {
             "": manifest
         }
@@ -91,14 +92,14 @@ class _Checker:
         except FileError:
             pass  # The index's own check reports it.
         try:
-            headers = None if rows is None else HeaderCheck(rows, members)
+            headers = None if rows is None or not self._ours else HeaderCheck(rows, members)
             cause = self._compare(name, record, headers.see if headers else None)
             if headers and not cause and headers.wrong:
                 cause = "the tar's headers disagree with its index"
             problems = [Problem(path, cause)] if cause else []
             if rows is not None and (cause or self._deep):
                 with self._folder.stream(name) as file:
-                    problems += check_members(path, file, rows, members, self._deep)
+                    problems += check_members(path, file, rows, members, self._deep, self._ours)
             return problems
         except FileError as error:
             return [Problem(path, error.cause)]

@@ -36,6 +36,11 @@ def is_store(manifest: Manifest) -> bool:
     return not manifest.keys() & {"shardlist", "splits"}
 
 
+def is_foreign(manifest: Manifest) -> bool:
+    """Whether the tars are someone else's, and only their indexes ours."""
+    return bool(manifest["made"]["by"] == "index")
+
+
 def split_name(name: str) -> str:
     """Others' `validation` is our `val`."""
     return "val" if name == "validation" else name

@@ -50,7 +50,7 @@ class HeaderCheck:
 
 
 def check_members(
-    path: str, file: BinaryIO, rows: np.ndarray, members: Sequence[str], decode: bool
+    path: str, file: BinaryIO, rows: np.ndarray, members: Sequence[str], decode: bool, ours: bool
 ) -> Iterator[Problem]:
     end = os.fstat(file.fileno()).st_size
     for number, row in enumerate(rows):
@@ -62,16 +62,17 @@ def check_members(
                 yield Problem(
                     path,
                     f"it and the {len(rows) - number - 1:,} samples after it are cut off",
-                    key.decode(),
+                    os.fsdecode(key),
                 )
                 return
             file.seek((block - 1) * tar.BLOCK)
-            if file.read(tar.BLOCK) != tar.member_header(key + b"." + member.encode(), size):
-                yield Problem(path, f"the header of {member} is damaged", key.decode())
+            header = file.read(tar.BLOCK)
+            if ours and header != tar.member_header(key + b"." + member.encode(), size):
+                yield Problem(path, f"the header of {member} is damaged", os.fsdecode(key))
             if checksum(data := file.read(size)) != expected:
-                yield Problem(path, f"{member} does not match its checksum", key.decode())
+                yield Problem(path, f"{member} does not match its checksum", os.fsdecode(key))
             elif decode:
-                yield from _undecodable(path, key.decode(), member, data)
+                yield from _undecodable(path, os.fsdecode(key), member, data)
 
 
 def check_foreign(root: str, paths: list[str], decode: bool, pool: Executor) -> Report:
@@ -105,7 +106,7 @@ def _walk(path: str, decode: bool) -> tuple[list[tuple[str, tuple[str, ...]]], l
         with open(path, "rb", buffering=1 << 18) as file:
             for member in tar.walk_members(file, os.path.getsize(path)):
                 key, field = tar.split_name(member.name)
-                if field and not key.endswith("/") and key:  # WebDataset passes over the others.
+                if field:
                     names.append((key, field))
                     problems += _undecodable(path, key, field, member.data) if decode else ()
         if not names:

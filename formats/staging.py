@@ -24,6 +24,7 @@ from .manifest import (
     Manifest,
     encode_manifest,
     find_manifest,
+    is_foreign,
     is_inside,
     listed_files,
     manifest_name,
@@ -32,9 +33,16 @@ from .manifest import (
 
 
 class Staging:
-    """The sole right to write a dataset into `out`, and a hidden `folder` to prepare it in."""
+    """The sole right to write a dataset into `out`, and a hidden `folder` to prepare it in.
 
-    def __init__(self, out: Location, overwrite: bool) -> None:
+    With `shared`, it is only the right to prepare work there, beside others. With `beside`, `out`
+    may hold other files.
+    """
+
+    def __init__(
+        self, out: Location, overwrite: bool, shared: bool = False, beside: bool = False
+    ) -> None:
+        self._shared, self._beside = shared, beside
         self.out = Path(out).expanduser()
         self.folder = self.out / STAGING_FOLDER
         self._journal = self.folder / "journal"
@@ -48,7 +56,8 @@ class Staging:
             self._check_room(overwrite)
         self._lock = self._take_lock()
         try:
-            self._sweep()
+            if not shared:
+                self._sweep()
             self.old = self._check_room(overwrite)
         except BaseException:
             self.close(keep=self._journal.exists() or len(os.listdir(self.folder)) > 1)
@@ -58,6 +67,8 @@ class Staging:
         """Move each staged file, already synced, to its name; then publish the manifest."""
         name = manifest_name(manifest)
         old = [manifest_name(self.old), *listed_files(self.old)] if self.old else []
+        if self.old and is_foreign(self.old):
+            old = [file for file in old if not file.lower().endswith(".tar")]
         self._replace(self._journal, json.dumps({"old": old, "new": [*staged]}).encode())
         for target, source in staged.items():
             (self.out / target).parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +85,7 @@ class Staging:
         if self._lock.closed:
             return
         with self._lock:
-            if keep or self._journal.exists():
+            if keep or self._shared or self._journal.exists():
                 return
             shutil.rmtree(self.folder, ignore_errors=True)
             if self._created:
@@ -85,13 +96,13 @@ class Staging:
         path = self.folder / "lock"
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            lock = path.open("ab")
+            lock = path.open("a+b")
         except OSError as error:
             raise FileError(
                 self.out, f"cannot be written: {error.strerror}. Choose another folder."
             ) from None
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, (fcntl.LOCK_SH if self._shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
             # A run that has just ended took its lock file with it.
             if os.path.samestat(os.fstat(lock.fileno()), path.stat()):
                 return lock
@@ -126,7 +137,7 @@ class Staging:
                 f"{self.out}: a dataset is here already. Pass --overwrite (overwrite=True) to "
                 "replace it, or choose another OUT."
             )
-        if names and not overwrite:
+        if names and not (overwrite or self._beside):
             raise UsageError(
                 f"{self.out}: OUT holds other files ({listing(names, 3)}). Choose an empty "
                 "folder, or pass --overwrite (overwrite=True) to write beside them."

@@ -94,7 +94,11 @@ def _pax_path(records: bytes) -> str | None:
 
 
 def split_name(name: str) -> tuple[str, str]:
-    """A member's key and field, as WebDataset cuts them: at the file name's first dot."""
+    """A member's key and field, as WebDataset cuts them: at the file name's first dot.
+
+    The field is empty for a member that WebDataset passes over.
+    """
     folder, slash, base = name.rpartition("/")
     stem, _, field = base.partition(".")
-    return folder + slash + stem, field.lower()
+    metadata = name.startswith("__") and name.partition("/")[0].endswith("__")
+    return folder + slash + stem, "" if metadata or not stem else field.lower()

@@ -6,6 +6,7 @@ import math
 import mmap
 import os
 import shutil
+import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -113,10 +114,17 @@ def open_packed(
             f"unpacking takes {header.nbytes:,} bytes, and {free:,} are free",
             source.path,
         )
-    with open(path := scratch / hex_checksum(repr(source).encode()), "wb") as file:
-        file.writelines(blocks(source))
-        _check_size(file.tell(), header.nbytes)
-    return open_raw(source, str(path), header._replace(offset=0), geometry)
+    path = write_scratch(scratch / hex_checksum(repr(source).encode()), blocks(source))
+    _check_size(os.path.getsize(path), header.nbytes)
+    return open_raw(source, path, header._replace(offset=0), geometry)
+
+
+def write_scratch(path: Path, blocks: Iterable[Any]) -> str:
+    """By way of another name, since the parts of a job array may all write, and read, this file."""
+    with open(partial := f"{path}-{uuid.uuid4().hex}", "wb") as file:
+        file.writelines(blocks)
+    os.replace(partial, path)
+    return str(path)
 
 
 def read_blocks(stream: IO[bytes], most: int) -> Iterable[bytes]:

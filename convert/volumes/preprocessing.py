@@ -14,7 +14,7 @@ from ...formats.npy import Header
 from ...formats.volumes import ROLES
 from ...formats.zarr_array import Shape
 from ..arrays.base import ArrayFile
-from ..arrays.raw import open_raw
+from ..arrays.raw import open_raw, write_scratch
 from ..runner import Run
 from ..statistics import quantile
 from .axes import space_of
@@ -200,7 +200,7 @@ def run_function(pickled: bytes, arrays: Arrays, scratch: Path) -> Arrays:
             )
         # The name tells the content, so a changed function makes finished tasks stale.
         path = scratch / hex_checksum(f"{image.source!r}{role}{hex_checksum(values.data)}".encode())
-        values.tofile(path)
+        write_scratch(path, [values.data])
         axes = "c" * (values.ndim - dimensions) + "zyx"[-dimensions:]
         header = Header(values.shape, values.dtype, False, 0)
         files[role] = open_raw(image.source, str(path), header, replace(image.geometry, axes=axes))

@@ -15,6 +15,7 @@ from shardmill.convert import npy2zarr, runner
 from shardmill.formats import ShardmillError, ShardWriter, validate
 from shardmill.formats.folder import Folder
 from shardmill.formats.manifest import encode_manifest, load_manifest, manifest_name
+from shardmill.formats.staging import Staging
 from shardmill.readers import Loader, ShardDataset
 from tests.jobs import JOBS, shrink_ray_shards
 from tests.support import ROOT, assert_same, cli, contents, flip, numbered_shards, python, saved
@@ -191,3 +192,22 @@ def test_damaged_samples_can_be_replaced_with_the_ranks_in_step(tmp_path, caplog
         *range(2, 10),
     ]
     assert sum(loader.stats()["replaced"] for loader in loaders) == len(caplog.records) == 3
+
+
+def test_parts_run_together_and_the_plain_command_commits_the_same_bytes(
+    job, made, tmp_path, monkeypatch
+):
+    with Staging(tmp_path / "parts", False, shared=True)._lock:  # As if a third part were running.
+        for part in ("1/2", "0/2"):
+            assert f"Part {part} is done" in str(
+                job.run(tmp_path / "in", tmp_path / "parts", part=part)
+            )
+        with pytest.raises(ShardmillError, match="another conversion"):
+            job.run(tmp_path / "in", tmp_path / "parts")
+    with pytest.raises(ShardmillError, match="unfinished"):
+        job.open(tmp_path / "parts")
+    with pytest.raises(ShardmillError, match="from 0 to N-1"):
+        job.run(tmp_path / "in", tmp_path / "parts", part="2/2")
+    monkeypatch.setattr(runner, "write_durably", None)
+    job.run(tmp_path / "in", tmp_path / "parts")
+    assert contents(tmp_path / "parts") == contents(made)

@@ -1,0 +1,105 @@
+"""`convert index`: a manifest and indexes for tars that someone else wrote."""
+
+import functools
+import itertools
+import os
+from array import array
+from pathlib import Path
+from typing import Any, BinaryIO, Unpack, cast
+
+from ..formats import tar
+from ..formats.checksums import RunningChecksum, checksum, write_file
+from ..formats.errors import UsageError, listing
+from ..formats.folder import Folder
+from ..formats.layouts import Layout
+from ..formats.manifest import find_manifest, index_name, is_foreign, new_manifest
+from ..formats.members import MOST_BYTES, codec_of, layout_of
+from ..formats.shard_index import encode_index
+from ..formats.shard_series import merge_fields
+from ..formats.units import counted
+from .runner import Output, Run, RunFlags, Summary, convert
+from .sources import Source, find_sources
+from .tasks import Task
+
+
+def index_tars(folder: str, **flags: Unpack[RunFlags]) -> Summary:
+    if not os.path.isdir(folder):
+        raise UsageError(f"{folder}: this is not a folder. Give the one that holds the tars.")
+    if (old := find_manifest(Folder(folder))) and not is_foreign(old):
+        raise UsageError(f"{folder}: shardmill wrote these shards, so they have their indexes.")
+    return convert(_convert, find_sources(folder, (".tar",)), folder, flags, beside=True)
+
+
+def _convert(run: Run, sources: list[Source]) -> Output:
+    written = run.write([Task(_index, (source,), source.size) for source in sources])
+    shards = [
+        {"url": Path(s.name).as_posix(), **w.result["shard"]}
+        for s, w in zip(sources, written, strict=True)
+    ]
+    fields = functools.reduce(merge_fields, (each.result["fields"] for each in written))
+    manifest = new_manifest("samples", "index", {}) | {
+        "fields": fields,
+        "wids_version": 1,
+        "shardlist": shards,
+    }
+    staged = {
+        index_name(shard["url"]): w.folder / "index"
+        for shard, w in zip(shards, written, strict=True)
+    }
+    count = sum(shard["nsamples"] for shard in shards)
+    return Output(manifest, staged, count, f"the indexes of {counted(count, 'sample')}")
+
+
+class _Summed:
+    """A file that takes the checksum of what is read from it."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.checksum = file, RunningChecksum()
+
+    def read(self, size: int) -> bytes:
+        self.checksum.update(data := self._file.read(size))
+        return data
+
+
+def _index(folder: Path, source: Source) -> Any:
+    keys, places, fields = list[bytes](), array("Q"), dict[str, Layout]()
+    with open(source.path, "rb", buffering=1 << 18) as file:
+        summed = _Summed(file)
+        members = (
+            (*tar.split_name(m.name), m)
+            for m in tar.walk_members(cast(BinaryIO, summed), source.size)
+        )
+        try:
+            for key, run in itertools.groupby((m for m in members if m[1]), lambda m: m[0]):
+                sample = sorted((field, member) for _, field, member in run)
+                names = [field for field, _ in sample]
+                if names != (usual := list(fields or dict.fromkeys(names))):
+                    raise ValueError(
+                        f"sample {key} has {listing(names)}, but the first has {listing(usual)}"
+                    )
+                layouts = {field: _layout(field, member) for field, member in sample}
+                fields = merge_fields(fields or layouts, layouts)
+                keys.append(os.fsencode(key))
+                places.extend(
+                    n for _, m in sample for n in (m.offset, len(m.data), checksum(m.data))
+                )
+        except ValueError as error:
+            raise source.error(f"{error}. Mend the tar, or move it away.") from None
+    if not keys:
+        raise source.error("the tar has no sample. Move it away.")
+    index = write_file(folder / "index", encode_index(keys, places))
+    shard = {
+        "nsamples": len(keys),
+        "filesize": source.size,
+        "checksum": summed.checksum.hexdigest(),
+    }
+    return {"fields": fields, "shard": shard | {"key_width": max(map(len, keys)), "index": index}}
+
+
+def _layout(field: str, member: tar.Member) -> Layout:
+    if len(member.data) > MOST_BYTES or member.offset >= tar.BLOCK << 32:
+        raise ValueError(f"{member.name} is over 4 GiB, or lies beyond 2 TiB")
+    try:
+        return layout_of(codec_of(field), member.data)
+    except ValueError as error:
+        raise ValueError(f"{member.name} cannot be decoded: {error}") from None
