@@ -1,0 +1,59 @@
+"""The manual's examples run as they are written."""
+
+import re
+import shlex
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+from shardmill.formats import ShardWriter
+from tests.support import ROOT, cli
+
+sys.path.append(str(ROOT / "scripts"))
+import synthetic
+
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
+    if "```python" in page.read_text()
+]
+
+
+@pytest.fixture(scope="module")
+def raw(tmp_path_factory):
+    """The files that the examples speak of."""
+    folder, rng = tmp_path_factory.mktemp("raw"), np.random.default_rng(0)
+    grids, (image, label) = synthetic.terrain(rng, 6, 8), synthetic.cells(rng, (16, 64, 80))
+    for name, array in {
+        "grids": grids,
+        "more": grids[:2],
+        "labels": np.arange(6),
+        "image": image,
+        "label": label,
+    }.items():
+        np.save(folder / name, array)
+    (folder / "logs").mkdir()
+    synthetic.arm_log(
+        folder / "logs" / "0.mcap", rng, 1, [synthetic.jpeg(np.dstack([image[0]] * 3))]
+    )
+    synthetic.street_tree(folder / "cityscapes", rng, {"train": 2})
+    synthetic.ball_capture(folder / "capture", 2)
+    return folder
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_examples_run(page, raw, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(raw, tmp_path / "work"))
+    if page.name == "loader.md":
+        with ShardWriter("out/mine") as writer:
+            writer.write({"x.npy": np.zeros(3), "meta.json": {"label": 3}})
+    names = {}
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
+            if line.startswith("convert "):
+                cli(*shlex.split(line, comments=True)[1:])
+    assert names
