@@ -1,11 +1,12 @@
 """`convert index`: a manifest and indexes for tars that someone else wrote."""
 
-import functools
 import itertools
 import os
 from array import array
 from pathlib import Path
 from typing import Any, BinaryIO, Unpack, cast
+
+import numpy as np
 
 from ..formats import tar
 from ..formats.checksums import RunningChecksum, checksum, write_file
@@ -27,7 +28,10 @@ def index_tars(folder: str, **flags: Unpack[RunFlags]) -> Summary:
         raise UsageError(f"{folder}: this is not a folder. Give the one that holds the tars.")
     if (old := find_manifest(Folder(folder))) and not is_foreign(old):
         raise UsageError(f"{folder}: shardmill wrote these shards, so they have their indexes.")
-    return convert(_convert, find_sources(folder, (".tar",)), folder, flags, beside=True)
+    sources = find_sources(folder, (".tar", *tar.COMPRESSED))
+    for source in (source for source in sources if source.path.lower().endswith(tar.COMPRESSED)):
+        raise source.error("a compressed tar cannot be read at random. Unpack it to a plain .tar.")
+    return convert(_convert, sources, folder, flags, beside=True)
 
 
 def _convert(run: Run, sources: list[Source]) -> Output:
@@ -36,7 +40,23 @@ def _convert(run: Run, sources: list[Source]) -> Output:
         {"url": Path(s.name).as_posix(), **w.result["shard"]}
         for s, w in zip(sources, written, strict=True)
     ]
-    fields = functools.reduce(merge_fields, (each.result["fields"] for each in written))
+    fields = written[0].result["fields"]
+    for source, (_, result) in zip(sources, written, strict=True):
+        if list(result["fields"]) != list(fields):
+            raise source.error(
+                f"its samples have {listing(result['fields'])}, but the first tar's have "
+                f"{listing(fields)}. Move it away."
+            )
+        fields = merge_fields(fields, result["fields"])
+    hashes = [
+        np.fromiter(map(checksum, np.load(w.folder / "index")["key"].tolist()), np.uint64)
+        for w in written
+    ]
+    if repeated := sum(map(len, hashes)) - len(np.unique(np.concatenate(hashes))):
+        run.warnings.append(
+            f"{repeated:,} samples have the key of an earlier one. All are read, and a "
+            "split keeps each key on one side."
+        )
     manifest = new_manifest("samples", "index", {}) | {
         "fields": fields,
         "wids_version": 1,

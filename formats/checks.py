@@ -24,6 +24,7 @@ from .report import Problem, Report
 from .shard_checks import HeaderCheck, check_foreign, check_members
 from .shard_index import load_indexes
 from .store_reader import Store
+from .tar import COMPRESSED
 
 
 def validate(path: Location, *, deep: bool = False, workers: int | None = None) -> Report:
@@ -60,14 +61,14 @@ def validate(path: Location, *, deep: bool = False, workers: int | None = None) 
 def _foreign_tars(folder: Folder) -> list[str]:
     """None where the tars are ours, and it is their manifest that is lost."""
     if os.path.isfile(folder.root):
-        return [folder.root] * folder.root.lower().endswith(".tar")
+        return [folder.root] * folder.root.lower().endswith((".tar", *COMPRESSED))
     names = folder.names() if folder.exists() else []
     if any({INDEX_FOLDER, STAGING_FOLDER} & {*name.split("/")} for name in names):
         return []
     return [
         folder.path(name)
         for name in names
-        if name.lower().endswith(".tar") and not _is_hidden(name)
+        if name.lower().endswith((".tar", *COMPRESSED)) and not _is_hidden(name)
     ]
 
 

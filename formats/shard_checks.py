@@ -101,6 +101,8 @@ def check_foreign(root: str, paths: list[str], decode: bool, pool: Executor) -> 
 
 def _walk(path: str, decode: bool) -> tuple[list[tuple[str, tuple[str, ...]]], list[Problem]]:
     """Each sample's key and fields."""
+    if path.lower().endswith(tar.COMPRESSED):
+        return [], [Problem(path, "the tar is compressed, and so is not checked; unpack it first")]
     names, problems = [], list[Problem]()
     try:
         with open(path, "rb", buffering=1 << 18) as file:

@@ -6,6 +6,7 @@ from typing import BinaryIO, NamedTuple
 
 BLOCK = 512
 LONGEST_NAME = 100
+COMPRESSED = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 END = bytes(2 * BLOCK)
 
 _OWNER = b"0000444\0" + b"0000000\0" * 2

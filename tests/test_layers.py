@@ -1,4 +1,5 @@
 import ast
+import tomllib
 
 import pytest
 
@@ -20,3 +21,15 @@ def test_imports_run_one_way(package, forbidden):
                 names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
                 modules = names[:1] if isinstance(node, ast.ImportFrom) and node.module else names
                 assert not forbidden & {part for name in modules for part in name.split(".")}, path
+
+
+def test_every_package_is_listed_for_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    inits = [
+        path
+        for top in ("convert", "formats", "readers")
+        for path in (ROOT / top).rglob("__init__.py")
+    ]
+    assert {".".join(["shardmill", *path.parent.relative_to(ROOT).parts]) for path in inits} == {
+        *listed
+    }

@@ -95,7 +95,7 @@ def _volumes(folder: Folder, manifest: Manifest) -> Parts:
             )
             picture = Image.fromarray(pixels).resize(true_size, Image.Resampling.NEAREST)
             pictures += (
-                [("image", plain), ("with labels", picture)]
+                [("image", plain), *[("with labels", picture)] * (pixels is not plain)]
                 if across is None
                 else [(f"{'zyx'[across]} = {start[across]}", picture)]
             )

@@ -1,21 +1,16 @@
 """`inspect` on a raw source: what is in it, and a command that converts it."""
 
-import dataclasses
 import os
-import shlex
-import zipfile
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...formats.errors import FileError, ShardmillError, SourceError
+from ...formats.errors import FileError, SourceError
 from ...formats.foreign_zarr import is_zarr
-from ..arrays.base import ArrayFile, blamed_on
-from ..arrays.chunked import hdf5_arrays
-from ..arrays.opening import NUMPY_SUFFIXES, SUFFIXES, open_array
-from ..arrays.pictures import holds_slices
+from ..arrays.opening import SUFFIXES
 from ..captures.finding import find_capture
 from ..cityscapes.finding import find_scenes
 from ..logs import bags
@@ -25,42 +20,33 @@ from ..logs.clocks import Streams, stamp_of
 from ..logs.log import Log, Topic
 from ..logs.options import LogOptions
 from ..logs.paths import leaves, parse_path, select
-from ..sources import Source, find_sources, unique_names
-from ..volumes.axes import image_axes
+from ..sources import Source, find_sources
+from .arrays import describe_arrays
+from .commands import MOST_FILES, command
 from .outputs import Facts
-
-_MOST_FILES = 8
 
 
 def describe_raw(path: str, scratch: Path) -> Facts:
-    name = os.path.basename(os.path.abspath(path)).lower()
-    inside = [child.lower() for child in os.listdir(path)] if os.path.isdir(path) else [name]
-    if any(
-        n == "dataset.json" or (n.startswith("transforms") and n.endswith(".json")) for n in inside
-    ):
-        return _capture(path)
     sources = find_sources(path, ("",), lambda folder: bags.is_bag(folder) or is_zarr(folder))
+    for source in sources:
+        name, folder = os.path.basename(source.path).lower(), os.path.dirname(source.path)
+        nerfies = name == "dataset.json" and os.path.exists(os.path.join(folder, "scene.json"))
+        if nerfies or re.fullmatch(r"transforms.*\.json", name):
+            return _capture(folder if os.path.isdir(path) else path)
     if any(s.path.lower().endswith(bags.SUFFIXES) or bags.is_bag(Path(s.path)) for s in sources):
         return _logs(path, scratch)
     if any(
-        sign in s.path.lower()
+        sign in os.path.basename(s.path).lower()
         for s in sources
         for sign in ("leftimg8bit", "gtfine", "gtcoarse", ".tfrecord")
     ):
         return _cityscapes(path)
     if any(s.path.lower().endswith(SUFFIXES) or is_zarr(s.path) for s in sources):
-        return _arrays(path)
+        return describe_arrays(path)
     raise FileError(
         path,
         "it is neither a dataset nor a kind of source that shardmill converts. For tars, "
         "try `validate`.",
-    )
-
-
-def _command(converter: str, path: str, *flags: str) -> str:
-    (name,) = unique_names([os.path.basename(os.path.abspath(path)).partition(".")[0]])
-    return shlex.join(
-        ["convert", converter, path, f"out/{name}{'.zarr' * converter.endswith('zarr')}", *flags]
     )
 
 
@@ -74,7 +60,7 @@ def _capture(path: str) -> Facts:
     flags = [*["--image-scale", str(scale)] * (scale > 1), *["--skip-bad"] * bool(missing)]
     frames = {split: len(names) for split, names in capture.splits.items() if names}
     facts = {"source": "posed images", "frames": frames, "missing": missing, "scene": capture.scene}
-    return facts | {"command": _command("rays2zarr", path, *flags)}
+    return facts | {"command": command("rays2zarr", path, flags)}
 
 
 def _cityscapes(path: str) -> Facts:
@@ -87,7 +73,11 @@ def _cityscapes(path: str) -> Facts:
         "images": dict(Counter(scene.split for scene in scenes)),
         "without_label": unlabelled,
     }
-    return facts | {"command": _command("cityscapes2wds", path, *["--skip-bad"] * bool(unlabelled))}
+    if unlabelled == len(scenes):
+        return facts | {
+            "not_convertible": "there are no labels. Give a folder that holds gtFine too."
+        }
+    return facts | {"command": command("cityscapes2wds", path, ["--skip-bad"] * bool(unlabelled))}
 
 
 def _logs(path: str, scratch: Path) -> Facts:
@@ -117,6 +107,12 @@ def _logs(path: str, scratch: Path) -> Facts:
             fields, timing = choose(Streams(log, "log", glance=True), LogOptions.parse({}), [])
         except SourceError as error:
             return facts | {"not_convertible": error.cause}
+    if not all(_has_topics(other, [*log.channels], scratch) for other in others[:MOST_FILES]):
+        # These fields would suit only some of the logs.
+        facts["warnings"].append(
+            "The logs differ in their topics, so the command is for the first."
+        )
+        path = first.path
     flags += ["--sync", timing.sync] if timing.sync else ["--by-index"]
     for field in fields:
         flags += [
@@ -124,7 +120,15 @@ def _logs(path: str, scratch: Path) -> Facts:
             f"{field.name}={field.origin}",
             *["--align", f"{field.name}=hold"] * (field.align == "hold"),
         ]
-    return facts | {"command": _command("mcap2wds", path, *flags)}
+    return facts | {"command": command("mcap2wds", path, flags)}
+
+
+def _has_topics(source: Source, topics: list[str], scratch: Path) -> bool:
+    try:
+        with Log(source, scratch, recover=False) as log:
+            return log.channels.keys() >= set(topics)
+    except SourceError:
+        return False
 
 
 def _topic(topic: Topic) -> Facts:
@@ -163,78 +167,3 @@ def _kind(message: Any, path: str) -> str:
         if isinstance(value, list)
         else ""
     )
-
-
-def _arrays(path: str) -> Facts:
-    sources = find_sources(path, SUFFIXES, lambda folder: is_zarr(folder) or holds_slices(folder))
-    shown = [each for source in sources[:_MOST_FILES] for each in _within(source)]
-    files = [open_array(source, None) for source in shown]
-    described = {
-        file.source.name: {"shape": file.shape, "dtype": np.dtype(file.dtype).name}
-        | {
-            key: value
-            for key in ("axes", "spacing", "unit")
-            if (value := getattr(file.geometry, key))
-        }
-        for file in files
-    }
-    facts, first = {"source": "arrays", "files": len(sources), "arrays": described}, files[0]
-    if first.source.key != sources[0].key:
-        path = f"{path if len(sources) == 1 else first.source.path}:/{first.source.key}"
-    if _looks_like_grids(first) and all(file.shape[-3:] == first.shape[-3:] for file in files):
-        return facts | {"command": _command("npy2wds", path)}
-    for axes in (
-        "",
-        {3: "zyx", 4: first.geometry.axes.replace("t", "c")}.get(len(first.shape), ""),
-        "czyx",
-    ):
-        try:
-            image_axes(first, axes, None)
-        except ShardmillError:
-            continue
-        if np.dtype(first.dtype).kind in "biuf" and len(set(axes) - {"?"}) == len(axes):
-            return facts | {"command": _command("npy2zarr", path, *["--axes", axes] * bool(axes))}
-    return facts | {
-        "not_convertible": "it is neither grids of ids nor a 2D or 3D volume of real numbers."
-    }
-
-
-def _within(source: Source) -> list[Source]:
-    """Each array of a file that holds several."""
-    keys: list[str] = []
-    with blamed_on(source):
-        if source.path.lower().endswith(".npz"):
-            with zipfile.ZipFile(source.path) as archive:
-                keys = [
-                    name.removesuffix(".npy")
-                    for name in archive.namelist()
-                    if name.endswith(".npy")
-                ]
-        elif source.path.lower().endswith((".h5", ".hdf5", ".hdf")):
-            keys = hdf5_arrays(source.path)
-    several = len(keys) > 1 and not source.key
-    return (
-        [dataclasses.replace(source, name=f"{source.name}:{key}", key=key) for key in keys]
-        if several
-        else [source]
-    )
-
-
-def _looks_like_grids(file: ArrayFile) -> bool:
-    """Small cubes whose first holds whole numbers from 0 up."""
-    if (
-        not file.source.path.lower().endswith(NUMPY_SUFFIXES)
-        or len(file.shape) not in (3, 4)
-        or not file.nbytes
-    ):
-        return False
-    if np.dtype(file.dtype).kind not in "biuf" or max(file.shape[-3:]) > (
-        128 if len(file.shape) == 4 else 64
-    ):
-        return False
-    if file.nbytes > 1 << 27 and file.source.path.lower().endswith(".npz"):
-        return np.dtype(file.dtype).kind != "f"
-    grid = file.read(
-        (0,) * len(file.shape), (*[1] * (len(file.shape) - 3), *file.shape[-3:])
-    ).astype(float)
-    return bool((grid >= 0).all() and (grid == np.floor(grid)).all())

@@ -1,9 +1,7 @@
 """The plan of `npy2zarr`: pair and orient the files, then a task for each shard of each array."""
 
 import itertools
-import math
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,14 +18,15 @@ from ...formats.store_builder import StoreBuilder
 from ...formats.units import counted, format_shape, parse_shape
 from ...formats.volumes import LABEL_ROLES, Level, add_volume
 from ...formats.zarr_array import CODECS, ArraySpec, Shape
-from ..arrays.base import UNITS, ArrayFile
+from ..arrays.base import ArrayFile
 from ..arrays.opening import SUFFIXES, open_array
 from ..arrays.pictures import holds_slices
-from ..runner import Output, Run, RunFlags, Summary, convert
+from ..runner import Output, Run, Summary, convert
 from ..sources import Locations, Source, find_sources, unique_names
 from ..tasks import Task, Written
 from . import writing
 from .axes import check_axes, companion_axes, image_axes, in_stored_order, space_of
+from .options import VolumeFlags, parse_spacing, parse_unit
 from .pairing import pair
 from .preprocessing import DTYPES, Arrays, Intensities, Preprocess, as_integers, run_function
 from .pyramid import Rung, pyramid
@@ -35,18 +34,6 @@ from .survey import Survey, describe_survey, merge_surveys
 
 _DEFAULT_PATCH = {2: (512, 512), 3: (128, 128, 128)}
 _MOST_LISTED = 20
-
-
-class VolumeFlags(RunFlags, total=False):
-    axes: str | None
-    spacing: str | Sequence[float] | None
-    unit: str | None
-    codec: str
-    levels: int
-    clip: str | Sequence[float | str] | None
-    normalize: str | None
-    dtype: Any
-    preprocess: Preprocess | None
 
 
 def npy2zarr(
@@ -76,8 +63,8 @@ def npy2zarr(
     job = _Job(
         None if patch is None else parse_shape("--patch", patch),
         check_axes(flags.pop("axes", None)),
-        _parse_spacing(flags.pop("spacing", None)),
-        _parse_unit(flags.pop("unit", None)),
+        parse_spacing(flags.pop("spacing", None)),
+        parse_unit(flags.pop("unit", None)),
         one_of("--codec", flags.pop("codec", "auto"), ("auto", *CODECS)),
         whole_number("--levels", flags.pop("levels", 1), 1, 16),
         Intensities.parse(
@@ -122,24 +109,6 @@ def npy2zarr(
         return job.convert(run, volumes)
 
     return convert(converter, images, out, flags)
-
-
-def _parse_unit(unit: str | None) -> str | None:
-    return unit and one_of("--unit", UNITS.get(unit, unit), dict.fromkeys(UNITS.values()))
-
-
-def _parse_spacing(spacing: str | Sequence[float] | None) -> list[float] | None:
-    if spacing is None:
-        return None
-    try:
-        sizes = [*map(float, re.split("[,x]", spacing) if isinstance(spacing, str) else spacing)]
-        if all(0 < size < math.inf for size in sizes):
-            return sizes
-    except (TypeError, ValueError):
-        pass
-    raise UsageError(
-        f"--spacing must be a number above 0 for each axis, such as 30,4,4; not {spacing!r}."
-    )
 
 
 def _open_volume(

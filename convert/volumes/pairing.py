@@ -8,10 +8,21 @@ from ...formats.errors import ShardmillError, listing
 from ...formats.units import counted
 from ..sources import Source
 
-_ROLE_WORDS = set(
-    """image images img im raw vol volume input inputs data ct label labels lab lbl seg segs gt
-    segmentation segmentations mask masks aux target targets""".split()  # noqa: SIM905
-)
+_LABEL_WORDS = {"label", "labels", "lab", "lbl", "seg", "segs", "segmentation", "segmentations"}
+_LABEL_WORDS |= {"gt", "mask", "masks", "aux", "target", "targets"}
+_IMAGE_WORDS = {
+    "image",
+    "images",
+    "img",
+    "im",
+    "raw",
+    "vol",
+    "volume",
+    "input",
+    "inputs",
+    "data",
+    "ct",
+}
 
 Words = tuple[str, ...]
 
@@ -20,11 +31,15 @@ def pair(
     images: list[Source], others: list[Source], flag: str
 ) -> tuple[dict[Source, Source], bool]:
     """Each image's companion, and whether their names leave no doubt of that."""
-    for reduce in (_as_they_are, _without_roles, _without_channel, _without_shared):
-        keys, other_keys = (
-            reduce(images),
-            (_without_roles if reduce is _without_channel else reduce)(others),
-        )
+    attempts = [
+        (_as_they_are, _as_they_are),
+        (_as_they_are, _without_labels),
+        (_without_roles, _without_roles),
+        (_without_channel, _without_roles),
+        (_without_shared, _without_shared),
+    ]
+    for reduce, reduce_other in attempts:
+        keys, other_keys = reduce(images), reduce_other(others)
         if len(set(keys)) == len(keys) and Counter(other_keys) <= Counter(keys) and all(other_keys):
             by_key = dict(zip(keys, images, strict=True))
             found = {by_key[key]: other for key, other in zip(other_keys, others, strict=True)}
@@ -51,8 +66,12 @@ def _as_they_are(sources: list[Source]) -> list[Words]:
     return [tuple(word.lstrip("0") or "0" for word in name) for name in words]
 
 
+def _without_labels(sources: list[Source]) -> list[Words]:
+    return [tuple(w for w in name if w not in _LABEL_WORDS) for name in _as_they_are(sources)]
+
+
 def _without_roles(sources: list[Source]) -> list[Words]:
-    return [tuple(w for w in name if w not in _ROLE_WORDS) for name in _as_they_are(sources)]
+    return [tuple(w for w in name if w not in _IMAGE_WORDS) for name in _without_labels(sources)]
 
 
 def _without_channel(sources: list[Source]) -> list[Words]:

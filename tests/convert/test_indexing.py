@@ -58,3 +58,12 @@ def test_a_cut_tar_is_refused_and_a_later_change_is_noticed(shards):
         ShardDataset(shards)[0]
     os.truncate(shards / "2.tar", 10240)
     assert "2.tar: the tar is cut short" in cli("index", shards, "--overwrite", status=1).stderr
+
+
+def test_repeated_keys_and_compressed_tars_are_not_passed_over(shards):
+    write_tar(shards / "3.tar", [0, 1], tarfile.PAX_FORMAT)
+    (shards / "4.tar.gz").write_bytes(b"")
+    assert "4.tar.gz: the tar is compressed" in str(validate(shards))
+    assert "4.tar.gz" in cli("index", shards, status=1).stderr
+    (shards / "4.tar.gz").unlink()
+    assert "2 samples have the key of an earlier one" in cli("index", shards).stderr
