@@ -69,7 +69,7 @@ class Staging:
         old = [manifest_name(self.old), *listed_files(self.old)] if self.old else []
         if self.old and is_foreign(self.old):
             old = [file for file in old if not file.lower().endswith(".tar")]
-        self._replace(self._journal, json.dumps({"old": old, "new": [*staged]}).encode())
+        self._replace(self._journal, json.dumps({"old": old, "new": [name, *staged]}).encode())
         for target, source in staged.items():
             (self.out / target).parent.mkdir(parents=True, exist_ok=True)
             os.replace(source, self.out / target)

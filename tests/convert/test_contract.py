@@ -211,3 +211,19 @@ def test_parts_run_together_and_the_plain_command_commits_the_same_bytes(
     monkeypatch.setattr(runner, "write_durably", None)
     job.run(tmp_path / "in", tmp_path / "parts")
     assert contents(tmp_path / "parts") == contents(made)
+
+
+def test_a_stop_while_a_store_replaces_shards_keeps_the_shards_and_can_be_rerun(
+    tmp_path, monkeypatch
+):
+    def stop(path):
+        raise KeyboardInterrupt
+
+    out, source = numbered_shards(tmp_path / "d", 3), saved(tmp_path / "a.npy", np.ones((2, 2)))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(type(out), "unlink", stop)  # With both manifests in place.
+        npy2zarr(source, out, overwrite=True)
+    assert len(ShardDataset(out)) == 3
+    npy2zarr(source, out, overwrite=True)
+    npy2zarr(source, tmp_path / "fresh")
+    assert contents(out) == contents(tmp_path / "fresh")
