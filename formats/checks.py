@@ -59,7 +59,7 @@ def validate(path: Location, *, deep: bool = False, workers: int | None = None) 
 
 
 def _foreign_tars(folder: Folder) -> list[str]:
-    """None where the tars are ours, and it is their manifest that is lost."""
+    """Empty where the tars are ours, and it is their manifest that is lost."""
     if os.path.isfile(folder.root):
         return [folder.root] * folder.root.lower().endswith((".tar", *COMPRESSED))
     names = folder.names() if folder.exists() else []
@@ -78,11 +78,11 @@ class _Checker:
         parts = {f"{name}/": inner for name, inner in manifest.get("splits", {}).items()} or {
             "": manifest
         }
-        self._shards = {
-            prefix + shard["url"]: (Folder(folder.path(prefix)), [*inner["fields"]], shard)
-            for prefix, inner in parts.items()
-            for shard in inner.get("shardlist", ())
-        }
+        self._shards = {}
+        for prefix, inner in parts.items():
+            part = Folder(folder.path(prefix))
+            for shard in inner.get("shardlist", ()):
+                self._shards[prefix + shard["url"]] = part, [*inner["fields"]], shard
 
     def check(self, name: str, record: FileRecord) -> list[Problem]:
         path, rows = self._folder.path(name), None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .layouts import Layout
 from .manifest import Manifest
 
 RESERVED = ("episode", "step", "timestamp", "elapsed", "source")
@@ -17,6 +18,11 @@ TIMESTAMP = "timestamp.npy"
 
 def member_name(field: str, extension: str) -> str:
     return f"{field.lower()}.{extension}"
+
+
+def rgb_layout(stored: Layout) -> Layout:
+    """Of an image field as users get it, whatever channels it is stored with."""
+    return {"dtype": "uint8", "shape": [*stored.get("shape", [None, None])[:2], 3]}
 
 
 def step_key(episode_key: str, step: int) -> str:

@@ -86,7 +86,7 @@ class Dataset:
         self, predicate: Callable[[Sample], object], fields: Iterable[str] | None = None
     ) -> "Dataset":
         """A view of the samples that `predicate` accepts. It reads `fields` of each, once, now."""
-        names = None if fields is None else [fields] if isinstance(fields, str) else [*fields]
+        names = field_list(fields)
         narrow = self._with_fields(names)
         kept = [np.zeros(0, bool)]
         for indexes in self._pieces(32 if narrow._parallel else 1024):
@@ -109,13 +109,7 @@ class Dataset:
             held_out(self._groups(indexes), fraction, seed) for indexes in self._pieces(1 << 16)
         ]
         mask = np.concatenate([held_out([], fraction, seed), *parts])
-        if 0 < fraction < 1 and len(mask) and (mask.all() or not mask.any()):
-            warnings.warn(
-                f"train_val_split({fraction}, seed={seed}) leaves one side empty, since "
-                "there is so "
-                "little to split. Try another seed or fraction.",
-                stacklevel=2,
-            )
+        warn_if_one_sided(mask, fraction, seed)
         return self.subset(~mask), self.subset(mask)
 
     def to_webdataset(self, *, shuffle: int = 0, seed: int = 0) -> Any:
@@ -166,9 +160,8 @@ class Dataset:
 
     def _choose_fields(self, available: Iterable[str], wanted: Iterable[str] | None) -> None:
         self._available = tuple(available)
-        chosen = (
-            self._available if wanted is None else [wanted] if isinstance(wanted, str) else wanted
-        )
+        names = field_list(wanted)
+        chosen = self._available if names is None else names
         self._fields = tuple(dict.fromkeys(name for name in chosen if name != "__key__"))
         for name in self._fields:
             if name not in self._available:
@@ -198,6 +191,20 @@ def held_out(names: Iterable[str], fraction: float, seed: int) -> np.ndarray:
     return np.array(
         [checksum(n.encode(errors="surrogateescape"), salt) < limit for n in names], bool
     )
+
+
+def warn_if_one_sided(second: np.ndarray, fraction: float, seed: int) -> None:
+    if 0 < fraction < 1 and len(second) and (second.all() or not second.any()):
+        warnings.warn(
+            f"train_val_split({fraction}, seed={seed}) leaves one side empty, since there are only "
+            f"{len(second)} to split. Try another seed or fraction, or choose the sides yourself.",
+            stacklevel=3,
+        )
+
+
+def field_list(fields: Iterable[str] | None) -> list[str] | None:
+    """A `fields=` argument, which may be a single name."""
+    return None if fields is None else [fields] if isinstance(fields, str) else [*fields]
 
 
 def selection(indexes: Indexes, length: int, noun: str = "sample") -> range | np.ndarray:

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -10,14 +9,14 @@ import numpy as np
 
 from ..formats import images
 from ..formats.checksums import hex_checksum
-from ..formats.episodes import TIMESTAMP, EpisodeTable, step_key
+from ..formats.episodes import TIMESTAMP, EpisodeTable, rgb_layout, step_key
 from ..formats.errors import UsageError, suggest
 from ..formats.folder import Location
 from ..formats.layouts import is_fixed, stack_values
 from .backend import move_axis
 from .batches import Batch, map_arrays
 from .columns import Columns
-from .dataset import Dataset, Indexes, Subset, held_out, selection
+from .dataset import Dataset, Indexes, Subset, field_list, held_out, selection, warn_if_one_sided
 from .draws import Draws
 from .normalization import Normalize, Normalizer
 from .shards import ShardBacked
@@ -134,13 +133,7 @@ class EpisodeDataset(ShardBacked):
     def train_val_split(self, fraction: float = 0.1, seed: int = 0) -> tuple[Self, Self]:
         """By a hash of each episode's name, so that it stays on its side as logs are added."""
         second = held_out(self._keys(self._starts[:-1]), fraction, seed)
-        if 0 < fraction < 1 and (second.all() or not second.any()):
-            warnings.warn(
-                f"train_val_split({fraction}, seed={seed}) leaves one side of {len(second)} "
-                "episodes empty. "
-                "Try another seed, or choose with episodes=.",
-                stacklevel=2,
-            )
+        warn_if_one_sided(second, fraction, seed)
         train, val = copy.copy(self), copy.copy(self)
         train._select(self._numbers[~second])
         val._select(self._numbers[second])
@@ -170,11 +163,8 @@ class EpisodeDataset(ShardBacked):
             self._reader, steps, [m for n, m in members.items() if n not in other]
         )
         for member, files in self._reader.read(steps, [*other.values()]).items():
-            layout = self._reader.fields[member]
-            shape = [*layout.get("shape", [None, None])[:2], 3]
-            found[member] = stack_values(
-                [*map(images.to_rgb, files)], {"dtype": "uint8", "shape": shape}
-            )
+            layout = rgb_layout(self._reader.fields[member])
+            found[member] = stack_values([*map(images.to_rgb, files)], layout)
         return {name: found[member] for name, member in members.items()}
 
     def _read_window(self, name: str, wanted: np.ndarray) -> Any:
@@ -187,7 +177,7 @@ class EpisodeDataset(ShardBacked):
         return [[copy.copy(values[place]) for place in row] for row in places]
 
     def _choose_fields(self, available: Iterable[str], wanted: Iterable[str] | None) -> None:
-        names = [wanted] if isinstance(wanted, str) else wanted
+        names = field_list(wanted)
         super()._choose_fields(
             available, None if names is None else [n for n in names if n not in _PLACE]
         )

@@ -6,7 +6,7 @@ import itertools
 import os
 from typing import Any, Unpack
 
-from ...formats.episodes import RESERVED
+from ...formats.episodes import RESERVED, rgb_layout
 from ...formats.errors import UsageError
 from ...formats.folder import Location
 from ...formats.layouts import describe_layout, plain_size
@@ -27,7 +27,7 @@ from .log import Log
 from .options import LogFlags, LogOptions, parse_selection, take_options
 from .readings import Field
 from .timing import format_duration
-from .writing import Recording, member_of, stats_shape, write_logs
+from .writing import Recording, constant_member, member_of, stats_shape, write_logs
 
 _QUANTILES = {"q01": 0.01, "q99": 0.99}
 _LOGS_A_TASK = 256  # Small logs are slow for their size, and should still spread over workers.
@@ -95,10 +95,9 @@ def _convert(
         for f in fields
     }
     for name, value in constants.items():
-        kind, extension = ("text", "txt") if isinstance(value, str) else ("number", "npy")
         described[name] = {
-            "member": member_of(name, extension, options),
-            "kind": kind,
+            "member": constant_member(name, value, options),
+            "kind": "text" if isinstance(value, str) else "number",
             "columns": [],
         }
     episodes = [episode for result in results for episode in result["episodes"]]
@@ -147,7 +146,7 @@ def _notes(manifest: Manifest, fields: list[Field], results: list[dict[str, Any]
         if field.kind == "number":
             layout = layout | {"shape": field.shape}
         elif field.kind == "image":
-            layout = {"dtype": "uint8", "shape": [*layout.get("shape", [None] * 2)[:2], 3]}
+            layout = rgb_layout(layout)
         facts = [describe_layout(layout) or "text"]
         facts += [f"{total['intervals'] / total['span'] * 1e9:.4g} Hz"] if total["span"] else []
         facts += [

@@ -48,7 +48,8 @@ def align(
         if not t.stream.constant and f.align != "hold"
     ]
     every = [track.stream for each in tracks for track in each if not track.stream.constant]
-    times, sync, sections = _steps(streams, live or every, every, timing)
+    times, sync = _steps(streams, live or every, every, timing)
+    sections = _sections(times, live or every, timing)
     kept, matches, missing, stale = sections >= 0, [], [], []
     for field, each in zip(fields, tracks, strict=True):
         matches.append(
@@ -90,8 +91,8 @@ def format_duration(nanoseconds: float) -> str:
 
 def _steps(
     streams: Streams, live: list[Stream], every: list[Stream], timing: Timing
-) -> tuple[np.ndarray, Stream | None, np.ndarray]:
-    """The steps' times; the stream that they are, if any; and each one's section between gaps."""
+) -> tuple[np.ndarray, Stream | None]:
+    """The steps' times, and the stream that they are, if any."""
     log, sync = streams.log, None
     attached = [stream for stream in every if stream.name not in log.channels]
     if not live and not timing.sync:
@@ -138,15 +139,18 @@ def _steps(
         raise log.source.error(
             f"{mixed[0].name} has only log times, and clocks are never mixed. Use --clock log."
         )
-    sections = np.zeros(len(times), np.int64)
-    if timing.split_gap is not None:
-        events = (
-            np.unique(np.concatenate([stream.times for stream in live])) if timing.fps else times
-        )
-        gaps = np.flatnonzero(np.diff(events) > timing.split_gap)
-        sections = np.searchsorted(events[gaps + 1], times, "right")
-        sections[np.searchsorted(events[gaps], times, "left") > sections] = -1  # Within a gap.
-    return times, sync, sections
+    return times, sync
+
+
+def _sections(times: np.ndarray, live: list[Stream], timing: Timing) -> np.ndarray:
+    """Evenly spaced steps run through a log's gaps. Gives each the gaps before it, or -1 in one."""
+    if not timing.fps or timing.split_gap is None:
+        return np.zeros(len(times), np.int64)
+    events = np.unique(np.concatenate([stream.times for stream in live]))
+    gaps = np.flatnonzero(np.diff(events) > timing.split_gap)
+    sections = np.searchsorted(events[gaps + 1], times, "right")
+    sections[np.searchsorted(events[gaps], times, "left") > sections] = -1
+    return sections
 
 
 def _match(

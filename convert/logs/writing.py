@@ -41,6 +41,10 @@ def member_of(name: str, extension: str, options: LogOptions) -> str:
     )
 
 
+def constant_member(name: str, value: Any, options: LogOptions) -> str:
+    return member_of(name, "txt" if isinstance(value, str) else "npy", options)
+
+
 def stats_shape(field: Field) -> tuple[int, ...]:
     if field.kind == "array":
         return (len(field.columns),) if field.columns else ()
@@ -147,10 +151,7 @@ class _Task:
         getters: list[Callable[[int], Any]],
         constants: dict[str, Any],
     ) -> Iterator[dict[str, Any]]:
-        fixed = {
-            member_of(n, "txt" if isinstance(v, str) else "npy", self._options): v
-            for n, v in constants.items()
-        }
+        fixed = {constant_member(n, v, self._options): v for n, v in constants.items()}
         members = [member_of(f.name, f.readings[0].extension, self._options) for f in self._fields]
         for name, value in constants.items():
             if not isinstance(value, str):

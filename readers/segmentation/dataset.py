@@ -19,7 +19,7 @@ from ...formats.tiles import Picture, Span
 from ...formats.units import parse_bytes, parse_shape
 from ..backend import float_name
 from ..batches import Batch
-from ..dataset import Dataset
+from ..dataset import Dataset, field_list
 from ..draws import Draws
 from ..normalization import Normalize, Normalizer
 from ..shards import ShardBacked
@@ -233,7 +233,7 @@ class SegmentationDataset(ShardBacked):
         return files
 
     def _choose_fields(self, available: Iterable[str], wanted: Iterable[str] | None) -> None:
-        names = [wanted] if isinstance(wanted, str) else wanted
+        names = field_list(wanted)
         stored = names and [n.replace("valid_mask", "label") for n in names if n != "image_info"]
         super()._choose_fields(available, stored)
 
