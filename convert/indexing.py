@@ -11,35 +11,38 @@ import numpy as np
 from ..formats import tar
 from ..formats.checksums import RunningChecksum, checksum, write_file
 from ..formats.errors import UsageError, listing
-from ..formats.folder import Folder
+from ..formats.folder import open_folder
 from ..formats.layouts import Layout
 from ..formats.manifest import find_manifest, index_name, is_foreign, new_manifest
 from ..formats.members import MOST_BYTES, codec_of, layout_of
+from ..formats.places import Location, place_of
 from ..formats.shard_index import encode_index
-from ..formats.shard_series import merge_fields
+from ..formats.shard_series import check_appended_fields, merge_fields
+from ..formats.staging import Staged
 from ..formats.units import counted
-from .runner import Output, Run, RunFlags, Summary, convert
+from .flags import RunFlags
+from .run import Output, Run
+from .runner import Converter, convert
 from .sources import Source, find_sources
+from .summary import Summary
 from .tasks import Task
 
 
-def index_tars(folder: str, **flags: Unpack[RunFlags]) -> Summary:
-    if not os.path.isdir(folder):
-        raise UsageError(f"{folder}: this is not a folder. Give the one that holds the tars.")
-    if (old := find_manifest(Folder(folder))) and not is_foreign(old):
-        raise UsageError(f"{folder}: shardmill wrote these shards, so they have their indexes.")
+def index_tars(folder: Location, **flags: Unpack[RunFlags]) -> Summary:
+    if not (place := place_of(folder)).is_dir():
+        raise UsageError(f"{place}: this is not a folder. Give the one that holds the tars.")
+    if (old := find_manifest(open_folder(place))) and not is_foreign(old):
+        raise UsageError(f"{place}: shardmill wrote these shards, so they have their indexes.")
     sources = find_sources(folder, (".tar", *tar.COMPRESSED))
     for source in (source for source in sources if source.path.lower().endswith(tar.COMPRESSED)):
         raise source.error("a compressed tar cannot be read at random. Unpack it to a plain .tar.")
-    return convert(_convert, sources, folder, flags, beside=True)
+    converter = Converter("index", lambda run: sources, _convert, lambda source: source.name)
+    return convert(converter, folder, flags, beside=True)
 
 
 def _convert(run: Run, sources: list[Source]) -> Output:
     written = run.write([Task(_index, (source,), source.size) for source in sources])
-    shards = [
-        {"url": Path(s.name).as_posix(), **w.result["shard"]}
-        for s, w in zip(sources, written, strict=True)
-    ]
+    shards = [{"url": s.name, **w.result["shard"]} for s, w in zip(sources, written, strict=True)]
     fields = written[0].result["fields"]
     for source, (_, result) in zip(sources, written, strict=True):
         if list(result["fields"]) != list(fields):
@@ -48,9 +51,11 @@ def _convert(run: Run, sources: list[Source]) -> Output:
                 f"{listing(fields)}. Move it away."
             )
         fields = merge_fields(fields, result["fields"])
+    if run.old:
+        check_appended_fields(run.old["fields"], fields)
+        fields = merge_fields(run.old["fields"], fields)
     hashes = [
-        np.fromiter(map(checksum, np.load(w.folder / "index")["key"].tolist()), np.uint64)
-        for w in written
+        np.fromiter(map(checksum, w.array("index")["key"].tolist()), np.uint64) for w in written
     ]
     if repeated := sum(map(len, hashes)) - len(np.unique(np.concatenate(hashes))):
         run.warnings.append(
@@ -60,9 +65,9 @@ def _convert(run: Run, sources: list[Source]) -> Output:
     manifest = new_manifest("samples", "index", {}) | {
         "fields": fields,
         "wids_version": 1,
-        "shardlist": shards,
+        "shardlist": (run.old["shardlist"] if run.old else []) + shards,
     }
-    staged = {
+    staged: Staged = {
         index_name(shard["url"]): w.folder / "index"
         for shard, w in zip(shards, written, strict=True)
     }
@@ -83,7 +88,7 @@ class _Summed:
 
 def _index(folder: Path, source: Source) -> Any:
     keys, places, fields = list[bytes](), array("Q"), dict[str, Layout]()
-    with open(source.path, "rb", buffering=1 << 18) as file:
+    with source.file.open("rb", 1 << 18) as file:
         summed = _Summed(file)
         members = (
             (*tar.split_name(m.name), m)

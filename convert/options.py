@@ -1,14 +1,12 @@
 """Options and small files that people write by hand."""
 
 import codecs
-import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ..formats.errors import FileError, UsageError
-from ..formats.folder import Location
+from ..formats.places import Location, Place, place_of
 
 Assignments = str | Sequence[str] | Mapping[str, Any] | None
 
@@ -41,14 +39,15 @@ def check_field_names(names: Collection[str], reserved: Collection[str]) -> None
             raise UsageError(f"Field names must differ in more than case, and {name!r} does not.")
 
 
-def read_text(path: Location) -> str:
+def read_text(location: Location | Place) -> str:
     """A text file as any editor saves it: UTF-8, or UTF-16 with its mark, and any line ends."""
+    path = place_of(location)
     try:
-        data = Path(path).read_bytes()
+        data = path.read_bytes()
         wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
     except OSError as error:
-        raise FileError(os.fspath(path), f"{error.strerror}. Check the path.") from None
+        raise FileError(path, f"{error.strerror}. Check the path.") from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise FileError(os.fspath(path), f"line {line} is not UTF-8. Save it as UTF-8.") from None
+        raise FileError(path, f"line {line} is not UTF-8. Save it as UTF-8.") from None

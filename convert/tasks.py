@@ -12,8 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from ..formats.checksums import sync
+import numpy as np
+
+from ..formats import npy
 from ..formats.errors import SourceError
+from ..formats.places import Place, deposit, size_of, workspace
 
 T = TypeVar("T")
 
@@ -43,34 +46,41 @@ class Task:
 class Written(NamedTuple):
     """A finished write: where its files wait, and what it said of them."""
 
-    folder: Path
+    folder: Place
     result: Any
 
+    def array(self, name: str) -> np.ndarray:
+        return npy.decode_array((self.folder / name).read_bytes())
 
-def find_written(folder: Path) -> Written | None:
+
+def find_written(folder: Place) -> Written | None:
     """The work of an earlier run, if all of it is still there."""
     with contextlib.suppress(OSError, ValueError):
-        saved = json.loads((folder / _RESULT).read_bytes())
-        if all((folder / name).stat().st_size == size for name, size in saved["files"].items()):
-            return Written(folder, saved["result"])
+        if (folder / _RESULT).exists():
+            saved = json.loads((folder / _RESULT).read_bytes())
+            if all(size_of(folder / name) == size for name, size in saved["files"].items()):
+                return Written(folder, saved["result"])
     return None
 
 
-def write_durably(task: Task, folder: Path) -> Written:
-    """Run a write so that `folder` appears only once all of it is on the disk."""
-    working = folder.with_name(f"{folder.name}-{uuid.uuid4().hex}")
-    working.mkdir(parents=True)
-    try:
-        result = task.function(working, *task.arguments)
-        files = {file.name: file.stat().st_size for file in working.iterdir()}
-        for name in files:
-            sync(working / name)
-        # This one needs no sync: if a power cut spoils it, the task is simply done again.
-        (working / _RESULT).write_text(text := json.dumps({"files": files, "result": result}))
-        shutil.rmtree(folder, ignore_errors=True)
-        working.rename(folder)
-    finally:
-        shutil.rmtree(working, ignore_errors=True)
+def write_durably(task: Task, folder: Place) -> Written:
+    """Run a write so that `folder` has its result only once all else is safely there."""
+    # An object appears whole, but a file needs a rename for that.
+    target = Path(f"{folder}-{uuid.uuid4().hex}") if isinstance(folder, Path) else folder
+    with workspace(target) as working:
+        try:
+            result = task.function(working, *task.arguments)
+            files = {file.name: file.stat().st_size for file in working.iterdir()}
+            deposit((working / name for name in files), target)
+            (working / _RESULT).write_text(text := json.dumps({"files": files, "result": result}))
+            if isinstance(folder, Path):
+                # This needs no sync: if a power cut spoils it, the task is simply done again.
+                shutil.rmtree(folder, ignore_errors=True)
+                working.rename(folder)
+            else:
+                deposit([working / _RESULT], folder)
+        finally:
+            shutil.rmtree(working, ignore_errors=True)
     return Written(folder, json.loads(text)["result"])
 
 

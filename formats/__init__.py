@@ -3,6 +3,7 @@
 from .bits import floats_to_ids, ids_to_floats
 from .checks import validate
 from .errors import ShardmillError
+from .remote.address import Remote
 from .shard_writer import ShardWriter
 
-__all__ = ["ShardWriter", "ShardmillError", "floats_to_ids", "ids_to_floats", "validate"]
+__all__ = ["Remote", "ShardWriter", "ShardmillError", "floats_to_ids", "ids_to_floats", "validate"]

@@ -1,14 +1,14 @@
 """`validate`: finding every file, member and chunk of a dataset that is not as it was written."""
 
+import dataclasses
 import json
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .checksums import FileRecord, RunningChecksum
 from .errors import FileError, whole_number
-from .folder import Folder, Location
+from .folder import Folder, open_folder
 from .manifest import (
     INDEX_FOLDER,
     STAGING_FOLDER,
@@ -19,7 +19,9 @@ from .manifest import (
     listed_files,
     load_manifest,
 )
+from .places import Location, Place
 from .processes import usable_cores
+from .remote.address import Remote
 from .report import Problem, Report
 from .shard_checks import HeaderCheck, check_foreign, check_members
 from .shard_index import load_indexes
@@ -32,8 +34,11 @@ def validate(path: Location, *, deep: bool = False, workers: int | None = None) 
 
     Damage is reported, not raised: look at `.ok`. `deep` also decodes everything.
     """
-    threads = usable_cores() if workers is None else whole_number("workers", workers, 1)
-    folder = Folder(path)
+    if isinstance(path, Remote):  # It is the server's files that are to be checked.
+        path = dataclasses.replace(path, cache_dir=None)
+    folder = open_folder(path)
+    usual = 16 if folder.is_remote else usable_cores()
+    threads = usual if workers is None else whole_number("workers", workers, 1)
     with ThreadPoolExecutor(threads) as pool:
         try:
             manifest = load_manifest(folder)
@@ -58,15 +63,15 @@ def validate(path: Location, *, deep: bool = False, workers: int | None = None) 
     )
 
 
-def _foreign_tars(folder: Folder) -> list[str]:
+def _foreign_tars(folder: Folder) -> list[Place]:
     """Empty where the tars are ours, and it is their manifest that is lost."""
-    if os.path.isfile(folder.root):
-        return [folder.root] * folder.root.lower().endswith((".tar", *COMPRESSED))
+    if folder.place.is_file():
+        return [folder.place] * folder.root.lower().endswith((".tar", *COMPRESSED))
     names = folder.names() if folder.exists() else []
     if any({INDEX_FOLDER, STAGING_FOLDER} & {*name.split("/")} for name in names):
         return []
     return [
-        folder.path(name)
+        folder.place / name
         for name in names
         if name.lower().endswith((".tar", *COMPRESSED)) and not _is_hidden(name)
     ]
@@ -80,7 +85,7 @@ class _Checker:
         }
         self._shards = {}
         for prefix, inner in parts.items():
-            part = Folder(folder.path(prefix))
+            part = folder.child(prefix)
             for shard in inner.get("shardlist", ()):
                 self._shards[prefix + shard["url"]] = part, [*inner["fields"]], shard
 
@@ -112,7 +117,7 @@ class _Checker:
             return f"the file has {size:,} bytes, not {record['size']:,}"
         running, block = RunningChecksum(), memoryview(bytearray(min(size, 1 << 22)))
         for start in range(0, size, len(block) or 1):
-            self._folder.read_into(name, start, part := block[: size - start])
+            next(self._folder.fill([name], [start], [part := block[: size - start]]))
             running.update(part)
             if see:
                 see(start, part)
@@ -156,7 +161,7 @@ def _strays(folder: Folder, manifest: Manifest, files: dict[str, FileRecord]) ->
     if (
         store
         and not {"zarr_format": 3, "node_type": "group"}.items()
-        <= json.loads(folder.read(STORE_MANIFEST)).items()
+        <= json.loads(folder.read(STORE_MANIFEST) or "{}").items()
     ):
         yield Problem(folder.path(STORE_MANIFEST), "it does not declare a Zarr 3 group")
     for name in folder.names():

@@ -28,6 +28,10 @@ class FileRecord(TypedDict):
     checksum: str
 
 
+def record_of(data: bytes) -> FileRecord:
+    return {"size": len(data), "checksum": hex_checksum(data)}
+
+
 class FileWriter:
     """A new file, whose size and checksum are known once it is on disk."""
 

@@ -29,6 +29,10 @@ class SourceError(FileError):
     """A raw source cannot be converted. `--skip-bad` leaves such sources out."""
 
 
+class DeniedError(FileError):
+    """A server refuses a file. S3 says so of a missing one too, unless one may list the bucket."""
+
+
 class DamageError(FileError):
     """A file of a dataset is not as it was written."""
 

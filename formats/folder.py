@@ -1,133 +1,85 @@
-"""Reading the files of a dataset's folder, from many threads, with few of them open."""
+"""A dataset's files by their relative names, wherever they lie. Many threads may read at once."""
 
 import contextlib
-import mmap
-import os
-import resource
-import weakref
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
+from .checksums import Bytes, FileRecord
 from .errors import DamageError, FileError
+from .places import Location, Place, place_of, size_of
+from .remote.path import RemotePath
 
-Location = str | os.PathLike[str]
-
-
-class _OpenFile:
-    """Closes when its last user lets go, so eviction cannot pull it from under a thread."""
-
-    descriptor = -1
-    mapping: mmap.mmap | None = None
-
-    def __init__(self, path: str) -> None:
-        self.descriptor = os.open(path, os.O_RDONLY)
-
-    def __del__(self, close: Any = os.close) -> None:
-        if self.descriptor >= 0:
-            close(self.descriptor)
-
-
-# The files that all folders of this process hold open, oldest first.
-_opened: deque[tuple["weakref.ref[Folder]", str]] = deque()
-
-
-def _most_open() -> int:
-    # A mapped file takes two descriptors, and most must be left to the program.
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return 4096 if limit < 0 else min(limit // 4, 4096)
+T = TypeVar("T")
 
 
 class Folder:
-    """Files by their relative names. It has no locks or file positions, so it survives a fork."""
+    is_remote = False
+    is_at_hand = True
+    """Whether the latest read needed no request."""
+    gap: int
+    """Reading past this many bytes costs as much as one more read."""
 
-    def __init__(self, location: Location) -> None:
-        self.root = os.path.abspath(os.path.expanduser(location))
-        self._open: dict[str, _OpenFile] = {}
+    def __init__(self, place: Place) -> None:
+        self.place, self.root = place, str(place)
 
-    def __reduce__(self) -> tuple[type["Folder"], tuple[str]]:
-        return Folder, (self.root,)
+    def __reduce__(self) -> tuple[Any, tuple[Place]]:
+        return open_folder, (self.place,)
 
     def path(self, name: str) -> str:
-        return os.path.join(self.root, name)
+        return str(self.place / name)
+
+    def child(self, name: str) -> "Folder":
+        return open_folder(self.place / name)
 
     def exists(self, name: str = "") -> bool:
-        return os.path.exists(self.path(name))
-
-    def names(self) -> list[str]:
-        """Every file below the folder."""
-        root = Path(self.root)
-        return sorted(p.relative_to(root).as_posix() for p in root.rglob("*") if not p.is_dir())
+        return (self.place / name).exists()
 
     def size(self, name: str) -> int:
         with self._explained(name):
-            return os.path.getsize(self.path(name))
+            return size_of(self.place / name)
 
     @contextlib.contextmanager
     def stream(self, name: str) -> Iterator[BinaryIO]:
-        with self._explained(name), open(self.path(name), "rb", buffering=1 << 18) as file:
+        with self._explained(name), (self.place / name).open("rb", 1 << 18) as file:
             yield file
 
-    def read(self, name: str) -> bytes:
-        with self.stream(name) as file:
-            return file.read()
+    def read(self, name: str) -> bytes | None:
+        """A whole file, if there is one."""
+        with self._explained(name), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            return (self.place / name).read_bytes()
+        return None
 
-    def read_range(self, name: str, start: int, length: int) -> bytes:
-        try:
-            file, data = self._open.get(name) or self._open_file(name), b""
-            while len(data) < length:
-                if not (more := os.pread(file.descriptor, length - len(data), start + len(data))):
-                    raise DamageError(self.path(name), "the file is cut short")
-                data += more
-        except OSError as error:
-            raise self._explain(name, error) from None
-        return data
+    def names(self) -> list[str]:
+        """Every file below the folder, as far as they can be listed."""
+        raise NotImplementedError
 
     def read_ranges(
         self, names: Sequence[str], starts: Sequence[int], lengths: Sequence[int]
-    ) -> list[bytes]:
-        """Many ranges, with no Python between the reads if their files are open."""
-        files = {name: self._open.get(name) for name in set(names)}
-        descriptors = {name: file.descriptor for name, file in files.items() if file}
-        if len(descriptors) == len(files):
-            with contextlib.suppress(OSError):  # Reading one by one tells which file it is.
-                found = list(map(os.pread, map(descriptors.__getitem__, names), lengths, starts))
-                if sum(map(len, found)) == sum(lengths):
-                    return found
-        del files  # So that they can be closed to make room.
-        return list(map(self.read_range, names, starts, lengths))
+    ) -> Sequence[Bytes]:
+        raise NotImplementedError
 
-    def read_into(self, name: str, start: int, out: memoryview) -> None:
-        try:
-            file = self._open.get(name) or self._open_file(name)
-            got = os.preadv(file.descriptor, [out], start)
-        except OSError as error:
-            raise self._explain(name, error) from None
-        if got < len(out):
-            out[got:] = self.read_range(name, start + got, len(out) - got)
+    def view_ranges(
+        self, names: Sequence[str], starts: Sequence[int], lengths: Sequence[int]
+    ) -> Sequence[Bytes]:
+        """Like `read_ranges`, but mapped where that is possible. Use them at once."""
+        return self.read_ranges(names, starts, lengths)
 
-    def map(self, name: str, size: int) -> mmap.mmap:
-        """A whole file as memory. Ask again for each read: past a cut, memory is a SIGBUS."""
-        try:
-            file = self._open.get(name) or self._open_file(name)
-            if (found := os.lseek(file.descriptor, 0, os.SEEK_END)) != size:
-                raise DamageError(self.path(name), f"the file has {found:,} bytes, not {size:,}")
-            if file.mapping is None:
-                file.mapping = mmap.mmap(file.descriptor, size, access=mmap.ACCESS_READ)
-        except OSError as error:
-            raise self._explain(name, error) from None
-        return file.mapping
+    def fill(
+        self, names: Sequence[str], starts: Sequence[int], targets: Sequence[memoryview]
+    ) -> Iterator[object]:
+        """Read into each target in turn, with a pause after each."""
+        found = self.read_ranges(names, starts, [*map(len, targets)])
+        for target, data in zip(targets, found, strict=True):
+            target[:] = data
+            yield None
 
-    def _open_file(self, name: str) -> _OpenFile:
-        with contextlib.suppress(IndexError):  # Another thread may empty the queue first.
-            while len(_opened) >= _most_open():
-                owner, oldest = _opened.popleft()
-                if folder := owner():
-                    folder._open.pop(oldest, None)
-        file = self._open[name] = _OpenFile(self.path(name))
-        _opened.append((weakref.ref(self), name))
-        return file
+    def expect(self, files: Callable[[], Mapping[str, FileRecord]]) -> None:
+        """Learn what the manifest says of the files."""
+
+    def trusting(self, read: Callable[[], T]) -> T:
+        """Run a read that verifies. If copies of the files may be at fault, run it again."""
+        return read()
 
     def _explain(self, name: str, error: OSError) -> FileError:
         if isinstance(error, FileNotFoundError):
@@ -140,3 +92,13 @@ class Folder:
             yield
         except OSError as error:
             raise self._explain(name, error) from None
+
+
+def open_folder(location: Location | RemotePath) -> Folder:
+    from .local_folder import LocalFolder
+    from .remote.cached_folder import CachedFolder
+    from .remote.folder import RemoteFolder
+
+    if isinstance(place := place_of(location), Path):
+        return LocalFolder(place)
+    return RemoteFolder(place) if place.remote.cache_dir is None else CachedFolder(place)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .errors import DamageError, listing
-from .folder import Folder
+from .errors import DamageError, DeniedError, listing
+from .folder import open_folder
 from .manifest import STORE_MANIFEST, find_manifest, listed_files
+from .places import Place
 
 _MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
@@ -16,26 +17,30 @@ _MARKERS = ("zarr.json", ".zarray", ".zgroup")
 class ForeignImage:
     """The full-size level of an image. `axes` is "" where the metadata does not name them."""
 
-    path: str
+    path: Place
     shape: tuple[int, ...]
     dtype: str
     axes: str
     spacing: dict[str, float]
     unit: str | None
-    labels: dict[str, str]
+    labels: dict[str, Place]
 
 
-def is_zarr(path: str | os.PathLike[str]) -> bool:
-    return any(os.path.isfile(os.path.join(path, marker)) for marker in _MARKERS)
+def is_zarr(path: Place) -> bool:
+    return any((path / marker).is_file() for marker in _MARKERS)
 
 
-def open_zarr(path: str) -> Any:
+def open_zarr(path: Place) -> Any:
     import zarr
 
-    return zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r")
+    if isinstance(path, Path):
+        return zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r")
+    from .remote.zarr_store import RemoteStore
+
+    return zarr.open(RemoteStore(path), mode="r")
 
 
-def describe_image(path: str) -> ForeignImage:
+def describe_image(path: Place) -> ForeignImage:
     """Raises ValueError, with the cause, unless the path is one array or one image."""
     _check_if_ours(path)
     node = open_zarr(path)
@@ -49,10 +54,10 @@ def describe_image(path: str) -> ForeignImage:
             name for name, child in node.members(max_depth=3) if hasattr(child, "shape")
         )
         if len(arrays) == 1:
-            return describe_image(os.path.join(path, arrays[0]))
+            return describe_image(path / arrays[0])
         raise ValueError(f"the group holds several arrays: {listing(arrays)}. Add one to the path")
     scale, level = multiscales[0], multiscales[0]["datasets"][0]
-    array = describe_image(os.path.join(path, level["path"]))
+    array = describe_image(path / level["path"])
     # Before version 0.3 there were always five axes, and before 0.4 they were plain names.
     described = [a if isinstance(a, dict) else {"name": a} for a in scale.get("axes", "tczyx")]
     axes = _letters(["c" if a.get("type") == "channel" else a["name"] for a in described])
@@ -63,19 +68,26 @@ def describe_image(path: str) -> ForeignImage:
     ]:
         for axis, factor in zip(axes, step.get("scale", ()), strict=False):
             spacing[axis] = spacing.get(axis, 1.0) * factor
-    folder = os.path.join(path, "labels")
+    folder = path / "labels"
     names = _ome(open_zarr(folder)).get("labels", ()) if is_zarr(folder) else ()
-    labels = {name: os.path.join(folder, name) for name in names}
+    labels = {name: folder / name for name in names}
     return ForeignImage(
         array.path, array.shape, array.dtype, axes, spacing, described[-1].get("unit"), labels
     )
 
 
-def _check_if_ours(path: str) -> None:
+def _check_if_ours(path: Place) -> None:
     """Within a store of ours, a lost shard is known to be damage, and not zeros."""
-    inner = Path(os.path.abspath(path))
-    for root in (parent for parent in inner.parents[:4] if (parent / STORE_MANIFEST).is_file()):
-        prefix, folder = f"{inner.relative_to(root).as_posix()}/", Folder(root)
+    root, prefix = Path(os.path.abspath(path)) if isinstance(path, Path) else path, ""
+    for _ in range(4):
+        root, prefix = root.parent, f"{root.name}/{prefix}"
+        try:
+            is_root = (root / STORE_MANIFEST).is_file()
+        except DeniedError:
+            return
+        if not is_root:
+            continue
+        folder = open_folder(root)
         for name, record in listed_files(find_manifest(folder) or {}).items():
             if name.startswith(prefix) and folder.size(name) != record["size"]:
                 raise DamageError(folder.path(name), "the file has the wrong size")

@@ -1,12 +1,11 @@
 """The manifest: the one file that says what a dataset holds, and whose arrival commits it."""
 
 import json
-import os
 from importlib import metadata
 from typing import Any
 
-from .checksums import FileRecord, hex_checksum, json_checksum
-from .errors import DamageError, FileError, UsageError, listing
+from .checksums import FileRecord, json_checksum, record_of
+from .errors import DamageError, DeniedError, FileError, UsageError, listing
 from .folder import Folder
 
 FORMAT_VERSION = 1
@@ -41,6 +40,15 @@ def is_foreign(manifest: Manifest) -> bool:
     return bool(manifest["made"]["by"] == "index")
 
 
+def check_maker(path: object, manifest: Manifest, maker: str) -> None:
+    """Only what made a dataset can append to it."""
+    if manifest["made"]["by"] != maker:
+        raise UsageError(
+            f"{path}: {manifest['made']['by']} made this dataset, so {maker} cannot append to it. "
+            "Choose another OUT."
+        )
+
+
 def split_name(name: str) -> str:
     """Others' `validation` is our `val`."""
     return "val" if name == "validation" else name
@@ -63,7 +71,7 @@ def listed_files(manifest: Manifest) -> dict[str, FileRecord]:
     for split, inner in manifest.get("splits", {}).items():
         files |= {f"{split}/{name}": record for name, record in listed_files(inner).items()}
     for name, data in split_manifests(manifest).items():
-        files[name] = {"size": len(data), "checksum": hex_checksum(data)}
+        files[name] = record_of(data)
     return files
 
 
@@ -89,9 +97,17 @@ def is_inside(name: object) -> bool:
 
 def find_manifest(folder: Folder) -> Manifest | None:
     """The folder's manifest, verified, or None where it has none of ours."""
+    denied = None
     for name in (SHARD_MANIFEST, STORE_MANIFEST):
-        if folder.exists(name) and (found := _decode(folder.path(name), folder.read(name))):
+        try:
+            data = folder.read(name)
+        except DeniedError as error:
+            denied = denied or error
+            continue
+        if data is not None and (found := _decode(folder.path(name), data)):
             return found
+    if denied:
+        raise denied
     return None
 
 
@@ -134,9 +150,9 @@ def _decode(path: str, data: bytes) -> Manifest | None:
 
 
 def _why_no_dataset(folder: Folder) -> str:
-    if os.path.isfile(folder.root):
+    if folder.place.is_file():
         return "this is a file, and a dataset is a folder. Give the folder that convert wrote."
-    if not folder.exists():
+    if not (folder.exists() or folder.place.is_dir()):
         return "no such folder. Check the path, or convert the data first."
     if folder.exists(STAGING_FOLDER):
         return "its writing is unfinished. Run the same convert command again, or close the writer."

@@ -13,6 +13,7 @@ from . import tar
 from .checksums import checksum
 from .errors import listing
 from .members import codec_of, decode_member
+from .places import Place, size_of
 from .report import Problem, Report
 
 _HEADER = np.dtype(
@@ -52,7 +53,7 @@ class HeaderCheck:
 def check_members(
     path: str, file: BinaryIO, rows: np.ndarray, members: Sequence[str], decode: bool, ours: bool
 ) -> Iterator[Problem]:
-    end = os.fstat(file.fileno()).st_size
+    end = file.seek(0, os.SEEK_END)
     for number, row in enumerate(rows):
         sums, blocks, sizes, key = row.tolist()
         for member, expected, block, size in zip(
@@ -75,9 +76,9 @@ def check_members(
                 yield from _undecodable(path, os.fsdecode(key), member, data)
 
 
-def check_foreign(root: str, paths: list[str], decode: bool, pool: Executor) -> Report:
+def check_foreign(root: str, files: list[Place], decode: bool, pool: Executor) -> Report:
     """These have no checksums, so a changed value can be found only if it no longer decodes."""
-    walked = [*pool.map(_walk, paths, [decode] * len(paths))]
+    walked, paths = [*pool.map(_walk, files, [decode] * len(files))], [*map(str, files)]
     problems = [problem for _, found in walked for problem in found]
     usual = Counter(fields for samples, _ in walked for _, fields in samples).most_common(1)
     seen: dict[str, str] = {}
@@ -94,19 +95,17 @@ def check_foreign(root: str, paths: list[str], decode: bool, pool: Executor) -> 
                     )
                 )
             seen.setdefault(key, path)
-    return Report(
-        root, len(paths), sum(os.path.getsize(p) for p in paths if os.path.exists(p)), problems
-    )
+    return Report(root, len(paths), sum(size_of(file) for file in files if file.exists()), problems)
 
 
-def _walk(path: str, decode: bool) -> tuple[list[tuple[str, tuple[str, ...]]], list[Problem]]:
+def _walk(place: Place, decode: bool) -> tuple[list[tuple[str, tuple[str, ...]]], list[Problem]]:
     """Each sample's key and fields."""
-    if path.lower().endswith(tar.COMPRESSED):
+    if (path := str(place)).lower().endswith(tar.COMPRESSED):
         return [], [Problem(path, "the tar is compressed, and so is not checked; unpack it first")]
     names, problems = [], list[Problem]()
     try:
-        with open(path, "rb", buffering=1 << 18) as file:
-            for member in tar.walk_members(file, os.path.getsize(path)):
+        with place.open("rb", 1 << 18) as file:
+            for member in tar.walk_members(file, size_of(place)):
                 key, field = tar.split_name(member.name)
                 if field:
                     names.append((key, field))

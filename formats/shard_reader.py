@@ -1,9 +1,10 @@
 """Random access to the members of a shard dataset, verified against their checksums."""
 
+import functools
 import operator
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,14 +13,14 @@ from .checksums import Bytes, checksum, json_checksum
 from .errors import DamageError
 from .folder import Folder
 from .layouts import Layout, plain_size
-from .manifest import Manifest
+from .manifest import Manifest, listed_files
 from .members import codec_of, decode_batch, decode_member
 from .memory import recycled_array
-from .shard_index import load_indexes, row_type
+from .shard_index import IndexTable
 from .tar import BLOCK, padded
 
-MOST_INDEX_BYTES = 1 << 30
-_LARGEST_GAP = 1 << 14  # Reading past this much is cheaper than another read.
+T = TypeVar("T")
+
 _LARGEST_READ = 1 << 23
 
 
@@ -32,13 +33,13 @@ class Held:
 
 class ShardReader:
     def __init__(self, folder: Folder, manifest: Manifest, verify: bool = True) -> None:
+        folder.expect(lambda: listed_files(manifest))
         self.folder = folder
         self.manifest = manifest
         self.verify = verify
         self.fields: dict[str, Layout] = manifest["fields"]
         self._shards: list[dict[str, Any]] = manifest["shardlist"]
         self._names = np.array([shard["url"] for shard in self._shards], object)
-        self.starts = np.cumsum([0, *(shard["nsamples"] for shard in self._shards)])
         self._columns = {member: column for column, member in enumerate(self.fields)}
         self._codecs = {member: codec_of(member) for member in self.fields}
         self._large = {
@@ -46,11 +47,8 @@ class ShardReader:
             for member, layout in self.fields.items()
             if self._codecs[member] == "npy" and (size := plain_size(layout)) >= 4096
         }
-        self._row = row_type(len(self.fields), max(s["key_width"] for s in self._shards))
-        # One table for all loaded indexes makes a batch one gather, however many shards it spans.
-        self._table = np.empty(0, f"V{self._row.itemsize}")
-        self._bases = np.full(len(self._shards), -1)
-        self._used = 0
+        self._index = IndexTable(folder, self._shards, len(self.fields))
+        self.starts = self._index.starts
         self._held: list[weakref.ref[Held]] = []
         self._lock = ProcessLock()
 
@@ -64,26 +62,24 @@ class ShardReader:
         return json_checksum([shard["checksum"] for shard in self._shards])
 
     def keys(self, indexes: np.ndarray) -> list[str]:
-        keys = self._rows(indexes)[1]["key"].tolist()
+        keys = self.folder.trusting(lambda: self._index.rows(indexes, True))[1]["key"].tolist()
         return [key.decode(errors="surrogateescape") for key in keys]
 
     def read(self, indexes: np.ndarray, members: Sequence[str]) -> dict[str, list[Bytes]]:
         """The verified bytes of these members of these samples."""
         if not members or not len(indexes):
             return {member: [] for member in members}
-        shards, rows = self._rows(indexes)
-        found = self._read_unverified(indexes, shards, rows, members)
-        for member in members if self.verify else ():
-            expected = rows["checksum"][:, self._columns[member]].tolist()
-            if (sums := list(map(checksum, found[member]))) != expected:
-                bad = next(i for i, value in enumerate(sums) if value != expected[i])
-                raise self.damage(indexes[bad], member, "does not match its checksum")
-        return found
+        return self._checked(indexes, functools.partial(self._read, indexes, members))
 
     def read_batch(self, indexes: np.ndarray, members: Sequence[str]) -> dict[str, Any]:
         """Each member decoded, and stacked where its layout allows."""
         large = [] if self._holds() else [member for member in members if member in self._large]
-        batch = {member: self._read_arrays(indexes, member) for member in large}
+        if len(members) > 1 and not self.folder.is_at_hand:  # Then one request takes them all.
+            large = []
+        batch = {
+            member: self._checked(indexes, functools.partial(self._read_arrays, indexes, member))
+            for member in large
+        }
         found = self.read(indexes, [member for member in members if member not in batch])
         for member in found:
             try:
@@ -105,12 +101,12 @@ class ShardReader:
         held, indexes = Held(), np.unique(indexes)
         if not members or not len(indexes):
             return held
-        shards, rows = self._rows(indexes)
+        shards, rows = self._index.rows(indexes, False)
         columns = [self._columns[member] for member in members]
         offsets = rows["block"][:, columns].astype(np.int64) * BLOCK
         starts, ends = offsets.min(axis=1), (offsets + rows["size"][:, columns]).max(axis=1)
         apart = (np.diff(shards) != 0) | (np.diff(starts // _LARGEST_READ) != 0)
-        apart |= (np.diff(indexes) > 1) & (starts[1:] - ends[:-1] > _LARGEST_GAP)
+        apart |= (np.diff(indexes) > 1) & (starts[1:] - ends[:-1] > self.folder.gap)
         firsts = np.flatnonzero(np.concatenate([[True], apart]))
         stops = np.append(firsts[1:], len(indexes))
         lengths = ends[stops - 1] - starts[firsts]
@@ -124,25 +120,37 @@ class ShardReader:
         return held
 
     def damage(self, index: int, member: str, cause: str) -> DamageError:
-        shards, _ = self._rows(one := np.array([index]))
-        path = self.folder.path(self._names[shards[0]])
-        return DamageError(path, f"{member} of sample {self.keys(one)[0]} {cause}")
+        path = self.folder.path(self._names[np.searchsorted(self.starts, index, "right") - 1])
+        return DamageError(path, f"{member} of sample {self.keys(np.array([index]))[0]} {cause}")
 
-    def _read_arrays(self, indexes: np.ndarray, member: str) -> np.ndarray:
+    def _read(
+        self, indexes: np.ndarray, members: Sequence[str], shards: np.ndarray, rows: np.ndarray
+    ) -> dict[str, list[Bytes]]:
+        found = self._read_unverified(indexes, shards, rows, members)
+        for member in members if self.verify else ():
+            expected = rows["checksum"][:, self._columns[member]].tolist()
+            if (sums := list(map(checksum, found[member]))) != expected:
+                bad = next(i for i, value in enumerate(sums) if value != expected[i])
+                self._held = []  # So that a second try reads afresh.
+                raise self.damage(indexes[bad], member, "does not match its checksum")
+        return found
+
+    def _read_arrays(
+        self, indexes: np.ndarray, member: str, shards: np.ndarray, rows: np.ndarray
+    ) -> np.ndarray:
         """Large arrays of one shape, straight from the files into their batch."""
         layout, column, size = self.fields[member], self._columns[member], self._large[member]
-        shards, rows = self._rows(indexes)
         lengths = rows["size"][:, column].tolist()
         lead = padded(max(lengths, default=size) - size)
         block = recycled_array((lead + len(indexes) * size,), np.uint8)
         starts = (rows["block"][:, column].astype(np.int64) * BLOCK).tolist()
         names, sums = self._names[shards].tolist(), rows["checksum"][:, column].tolist()
-        whole, read_into = block.data, self.folder.read_into
+        whole, ends = block.data, range(lead + size, len(block) + 1, size)
+        targets = [whole[end - length : end] for end, length in zip(ends, lengths, strict=True)]
         # Going backwards, each header lands where the array before it then overwrites it.
-        for row in reversed(range(len(indexes))):
-            end = lead + (row + 1) * size
-            read_into(names[row], starts[row], data := whole[end - lengths[row] : end])
-            if self.verify and checksum(data) != sums[row]:
+        filled = self.folder.fill(names[::-1], starts[::-1], targets[::-1])
+        for row, _ in zip(reversed(range(len(indexes))), filled, strict=True):
+            if self.verify and checksum(targets[row]) != sums[row]:
                 raise self.damage(indexes[row], member, "does not match its checksum")
         return block[lead:].view(layout["dtype"]).reshape(len(indexes), *layout["shape"])
 
@@ -180,9 +188,9 @@ class ShardReader:
     ) -> list[list[str]]:
         """The members, grouped so that one read takes each group, judging by one sample."""
         groups: list[list[str]] = []
-        end = -_LARGEST_GAP - 1
+        end = -self.folder.gap - 1
         for member in sorted(members, key=lambda m: int(starts[self._columns[m]])):
-            if starts[self._columns[member]] - end > _LARGEST_GAP:
+            if starts[self._columns[member]] - end > self.folder.gap:
                 groups.append([])
             groups[-1].append(member)
             end = ends[self._columns[member]]
@@ -195,51 +203,32 @@ class ShardReader:
         if not (holds := self._holds()):
             return [*self.folder.read_ranges(*ranges)]
         spans: list[Bytes] = []
+        absent = []
         for index, name, start, length in zip(indexes.tolist(), *ranges, strict=True):
             for samples in holds:
                 if (run := samples.get(index)) and 0 <= start - run[0] <= len(run[1]) - length:
                     spans.append(run[1][start - run[0] : start - run[0] + length])
                     break
             else:
-                spans.append(self.folder.read_range(name, start, length))
+                absent.append((len(spans), name, start, length))
+                spans.append(b"")
+        if absent:
+            places, *rest = zip(*absent, strict=True)
+            for place, span in zip(places, self.folder.read_ranges(*rest), strict=True):
+                spans[place] = span
         return spans
 
-    def _rows(self, indexes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The shard and the index row of each sample."""
-        shards = np.searchsorted(self.starts, indexes, "right") - 1
-        within = indexes - self.starts[shards]
-        with self._lock():
-            bases = self._bases[shards]
-            if (loaded := bases >= 0).all():
-                rows = self._table.take(bases + within)
-            else:
-                rows = np.empty(len(indexes), self._table.dtype)
-                rows[loaded] = self._table.take((bases + within)[loaded])
-                self._load(np.unique(shards[~loaded]).tolist(), shards, within, rows)
-        return shards, rows.view(self._row)
+    def _checked(self, indexes: np.ndarray, read: Callable[[np.ndarray, np.ndarray], T]) -> T:
+        """Run a read of these samples' shards and rows. If their index is at fault, say so."""
 
-    def _load(
-        self, absent: list[int], shards: np.ndarray, within: np.ndarray, rows: np.ndarray
-    ) -> None:
-        """Bring indexes into the table, taking the wanted rows from each as it arrives."""
-        if not len(self._table):
-            largest = int(np.diff(self.starts).max())
-            room = max(min(len(self), MOST_INDEX_BYTES // self._row.itemsize), largest)
-            self._table = np.empty(room, self._table.dtype)  # Takes memory only as it fills.
-        for first in range(0, len(absent), 32):
-            numbers = absent[first : first + 32]
-            loaded = load_indexes(self.folder, [self._shards[number] for number in numbers])
-            for number, index in zip(numbers, loaded, strict=True):
-                index = index.astype(self._row, copy=False).view(self._table.dtype)
-                wanted = shards == number
-                rows[wanted] = index[within[wanted]]
-                if self._used + len(index) > len(self._table):
-                    self._bases[:] = -1
-                    self._used = 0
-                base = self._used
-                self._table[base : base + len(index)] = index
-                self._used += len(index)
-                self._bases[number] = base
+        def attempt() -> T:
+            try:
+                return read(*self._index.rows(indexes, False))
+            except DamageError:
+                self._index.rows(indexes, True)
+                raise
+
+        return self.folder.trusting(attempt)
 
 
 def _cut(spans: list[Bytes], starts: np.ndarray, ends: np.ndarray) -> list[Bytes]:

@@ -2,17 +2,19 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
 from . import tar
 from .checksums import Bytes, FileWriter, checksum, json_checksum, write_file
 from .errors import ShardmillError, UsageError, listing
-from .layouts import Layout, merge_layouts
+from .layouts import Layout, describe_layout, merge_layouts
 from .manifest import Manifest, index_name
 from .members import MOST_BYTES, check_member_names, codec_of, encode_member
+from .places import Place
 from .shard_index import encode_index
+from .staging import Staged
 from .units import parse_bytes
 
 DEFAULT_SHARD_SIZE = "256MB"
@@ -43,8 +45,11 @@ def stored_size(member_sizes: Iterable[int]) -> int:
 class SeriesWriter:
     """Writes tars of up to `shard_size` bytes, with their indexes, into a staging folder."""
 
-    def __init__(self, folder: Path, shard_size: int) -> None:
-        self._folder = folder
+    def __init__(
+        self, folder: Path, shard_size: int, finished: Callable[[list[Path]], None] | None = None
+    ) -> None:
+        """`finished` gets the files of each shard as it ends."""
+        self._folder, self._finished = folder, finished
         self._shard_size = shard_size
         self._codecs: dict[str, str] = {}
         self._series: Series = {"fields": {}, "shards": []}
@@ -131,6 +136,8 @@ class SeriesWriter:
             }
         )
         self._file, self._keys, self._members = None, [], array("Q")
+        if self._finished:
+            self._finished([self._folder / f"{len(shards) - 1}.{end}" for end in ("part", "index")])
 
 
 def merge_fields(a: dict[str, Layout], b: dict[str, Layout]) -> dict[str, Layout]:
@@ -142,20 +149,40 @@ def merge_fields(a: dict[str, Layout], b: dict[str, Layout]) -> dict[str, Layout
     return {member: merge_layouts(a[member], b[member], codec_of(member) == "json") for member in a}
 
 
-def join_series(manifest: Manifest, staged: Iterable[tuple[Path, Series]]) -> dict[str, Path]:
-    """Name the shards and enter them in the manifest. Gives the staged file for each name."""
+def check_appended_fields(old: dict[str, Layout], new: dict[str, Layout]) -> None:
+    """Appending must not change what a batch looks like."""
+    if list(old) != list(new):
+        raise ShardmillError(
+            f"The new samples have the fields {listing(new)}, but the dataset has {listing(old)}. "
+            "Give the same fields, or make a separate dataset."
+        )
+    for member, merged in merge_fields(old, new).items():
+        if describe_layout(merged) != describe_layout(old[member]):
+            raise ShardmillError(
+                f"The new samples' {member} is {describe_layout(new[member]) or 'of no one type'}, "
+                f"but the dataset's is {describe_layout(old[member])}. Make it the same, or make a "
+                "separate dataset."
+            )
+
+
+def join_series(
+    manifest: Manifest, staged: Iterable[tuple[Place, Series]], old: Manifest | None = None
+) -> Staged:
+    """Name the shards and enter them in the manifest, after those of the `old` one."""
     fields: dict[str, Layout] = {}
     shards = []
     for folder, series in staged:
         if series["shards"]:
             fields = merge_fields(fields or series["fields"], series["fields"])
-            shards += [(folder / str(n), shard) for n, shard in enumerate(series["shards"])]
-    tag = json_checksum([shard for _, shard in shards])[:10]
-    manifest.update(fields=fields, wids_version=1, shardlist=[])
-    files = {}
-    for number, (stem, shard) in enumerate(shards):
-        name = f"shard-{number:06d}-{tag}.tar"
+            shards += [(folder, n, shard) for n, shard in enumerate(series["shards"])]
+    if old:
+        check_appended_fields(old["fields"], fields or old["fields"])
+        fields = merge_fields(old["fields"], fields or old["fields"])
+    tag = json_checksum([shard for _, _, shard in shards])[:10]
+    manifest.update(fields=fields, wids_version=1, shardlist=[*old["shardlist"]] if old else [])
+    files: Staged = {}
+    for folder, n, shard in shards:
+        name = f"shard-{len(manifest['shardlist']):06d}-{tag}.tar"
         manifest["shardlist"].append({"url": name, **shard})
-        files[name] = stem.with_suffix(".part")
-        files[index_name(name)] = stem.with_suffix(".index")
+        files[name], files[index_name(name)] = folder / f"{n}.part", folder / f"{n}.index"
     return files

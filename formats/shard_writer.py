@@ -1,16 +1,20 @@
 """The public writer, for users' own samples."""
 
-import shutil
+import contextlib
+import functools
 from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, Self
 
-from .checksums import sync
-from .errors import FileError, UsageError
-from .folder import Location
-from .manifest import new_manifest
+import numpy as np
+
+from .errors import FileError, UsageError, listing
+from .folder import open_folder
+from .manifest import check_maker, new_manifest
+from .places import Location, deposit, workspace
+from .shard_reader import ShardReader
 from .shard_series import DEFAULT_SHARD_SIZE, SeriesWriter, join_series, parse_shard_size
-from .staging import Staging
+from .staging import Intent, open_staging
 
 
 class ShardWriter:
@@ -20,20 +24,31 @@ class ShardWriter:
             writer.write({"__key__": "a1", "x.npy": array, "meta.json": {"label": 3}})
 
     The dataset appears, whole, when the block ends. If the block raises, nothing appears, and a
-    dataset that `overwrite` would have replaced stays as it was.
+    dataset that `overwrite` would have replaced, or `append` added to, stays as it was.
     """
 
     def __init__(
-        self, path: Location, *, shard_size: int | str = DEFAULT_SHARD_SIZE, overwrite: bool = False
+        self,
+        path: Location,
+        *,
+        shard_size: int | str = DEFAULT_SHARD_SIZE,
+        overwrite: bool = False,
+        append: bool = False,
     ) -> None:
         size = parse_shard_size(shard_size)
         self._manifest = new_manifest("samples", "ShardWriter", {"shard_size": size})
-        self._staging = Staging(path, overwrite)
-        self._folder = self._staging.folder / "samples"
-        shutil.rmtree(self._folder, ignore_errors=True)
-        self._series = SeriesWriter(self._folder, size)
-        self._keys: set[str] = set()
-        self._open = True
+        with contextlib.ExitStack() as cleanup:
+            self._staging = staging = open_staging(path, Intent(overwrite, append))
+            cleanup.callback(staging.close)
+            self._old = staging.old if append else None
+            self._keys = self._old_keys()
+            self._folder = staging.own_folder()
+            working = cleanup.enter_context(workspace(self._folder))
+            self._series = SeriesWriter(
+                working, size, functools.partial(deposit, folder=self._folder)
+            )
+            cleanup.callback(self._series.abandon)
+            self._cleanup, self._open = cleanup.pop_all(), True
 
     def write(self, sample: Mapping[str, Any]) -> None:
         """Add a sample. Without a `__key__`, its number is its key.
@@ -46,14 +61,25 @@ class ShardWriter:
         key = sample.get("__key__", f"{len(self._keys):09d}")
         # Samples that come from `webdataset` carry these two.
         skipped = ("__key__", "__url__", "__local_path__")
+        values = {name: value for name, value in sample.items() if name not in skipped}
         try:
+            if self._old:
+                if values.keys() != (fields := self._old["fields"]).keys():
+                    raise ValueError(
+                        f"it has the fields {listing(values)}, but the dataset has "
+                        f"{listing(fields)}"
+                    )
+                values = {name: values[name] for name in fields}
             if isinstance(key, str) and key in self._keys:
                 raise ValueError("an earlier sample has the same key")
-            self._series.write(key, {k: v for k, v in sample.items() if k not in skipped})
+            self._series.write(key, values)
         except ValueError as error:
             raise UsageError(f"{self._staging.out}: sample {key!r}: {error}.") from None
         except OSError as error:
             raise self._failed(error) from None
+        except FileError:
+            self._release()
+            raise
         self._keys.add(key)
 
     def close(self) -> None:
@@ -63,10 +89,10 @@ class ShardWriter:
         try:
             if not self._keys:
                 raise UsageError(f"{self._staging.out}: no sample was written, so no dataset is.")
-            files = join_series(self._manifest, [(self._folder, self._series.finish())])
-            for path in files.values():
-                sync(path)
-            self._staging.commit(self._manifest, files)
+            series = self._series.finish()
+            if series["shards"]:
+                files = join_series(self._manifest, [(self._folder, series)], self._old)
+                self._staging.commit(self._manifest, files)
         except OSError as error:
             raise self._failed(error) from None
         finally:
@@ -86,6 +112,13 @@ class ShardWriter:
         else:
             self._release()
 
+    def _old_keys(self) -> set[str]:
+        if not self._old:
+            return set()
+        check_maker(self._staging.out, self._old, "ShardWriter")
+        reader = ShardReader(open_folder(self._staging.out), self._old)
+        return set(reader.keys(np.arange(len(reader))))
+
     def _failed(self, error: OSError) -> FileError:
         # The tar may end in half a sample, so nothing more can follow.
         self._release()
@@ -93,5 +126,4 @@ class ShardWriter:
 
     def _release(self) -> None:
         self._open = False
-        self._series.abandon()
-        self._staging.close()
+        self._cleanup.close()

@@ -3,28 +3,27 @@
 import json
 import math
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from . import npy
-from .checksums import FileRecord, hex_checksum, json_checksum, sync, write_file
+from .checksums import FileRecord, hex_checksum, json_checksum, record_of
 from .manifest import Manifest
+from .places import Place
+from .staging import Staged
 from .zarr_array import ArraySpec, Shape, WrittenShard, array_metadata, grid_of, shard_name
 
-StagedShard = tuple[Shape, Path, WrittenShard]
+StagedShard = tuple[Shape, Place, WrittenShard]
 
 
 class StoreBuilder:
     """Collects a store's nodes, under paths whose first part `finish` completes with a tag."""
 
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
-        self._files: dict[str, tuple[Path, FileRecord]] = {}
+    def __init__(self) -> None:
+        self._files: dict[str, tuple[Place | bytes, FileRecord]] = {}
         self._entries: list[dict[str, Any]] = []
         self._indexes = bytearray()
-        self._unsynced: list[Path] = []
 
     def add_group(self, path: str, attributes: dict[str, Any]) -> None:
         self._add_node(path, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
@@ -50,14 +49,11 @@ class StoreBuilder:
         self._indexes += data
         return self._entries[-1]
 
-    def finish(self, manifest: Manifest) -> dict[str, Path]:
+    def finish(self, manifest: Manifest) -> Staged:
         """List the files in the manifest. Gives the staged file for each name."""
         self.add_group("indexes", {})
-        size = (len(self._indexes),)
-        self._add_node("indexes/bytes", array_metadata(size, "uint8", size))
-        self._add_file("indexes/bytes/c/0", self._indexes)
-        for path in self._unsynced:
-            sync(path)
+        for name, data in byte_array("indexes/bytes", bytes(self._indexes)).items():
+            self._add_file(name, data)
         tag = json_checksum([(name, record) for name, (_, record) in self._files.items()])[:10]
         for entry in self._entries:
             entry["path"] = _tagged(entry["path"], tag)
@@ -68,10 +64,14 @@ class StoreBuilder:
     def _add_node(self, path: str, metadata: dict[str, Any]) -> None:
         self._add_file(f"{path}/zarr.json", json.dumps(metadata, allow_nan=False).encode())
 
-    def _add_file(self, name: str, data: bytes | bytearray) -> None:
-        staged = self._scratch / f"node-{len(self._files)}"
-        self._files[name] = staged, write_file(staged, data)
-        self._unsynced.append(staged)
+    def _add_file(self, name: str, data: bytes) -> None:
+        self._files[name] = data, record_of(data)
+
+
+def byte_array(path: str, data: bytes) -> dict[str, bytes]:
+    """The files of an array of one raw chunk. A loose file would make zarr-python warn."""
+    metadata = array_metadata((len(data),), "uint8", (len(data),))
+    return {f"{path}/zarr.json": json.dumps(metadata).encode(), f"{path}/c/0": data}
 
 
 def _tagged(path: str, tag: str) -> str:

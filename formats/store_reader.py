@@ -2,16 +2,18 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any, cast
+import mmap
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from . import npy
 from .cache import Cache
-from .checksums import Bytes, checksum, hex_checksum, json_checksum
+from .checksums import Bytes, checksum, hex_checksum
 from .errors import DamageError
 from .folder import Folder
+from .local_folder import LocalFolder
 from .manifest import Manifest
 from .zarr_array import ArraySpec, Shape, grid_of, shard_name
 
@@ -22,6 +24,7 @@ class Store:
     def __init__(
         self, folder: Folder, manifest: Manifest, verify: bool = True, cache: int = 0
     ) -> None:
+        folder.expect(lambda: manifest["files"])
         self.folder = folder
         self.manifest = manifest
         self.verify = verify
@@ -31,16 +34,15 @@ class Store:
     def __reduce__(self) -> tuple[type["Store"], tuple[Any, ...]]:
         return Store, (self.folder, self.manifest, self.verify, self.cache.most_bytes)
 
-    def fingerprint(self) -> str:
-        return json_checksum(self.manifest["files"])
-
     def index(self, entry: dict[str, Any]) -> np.ndarray:
-        data = self.folder.read_range(entry["path"], entry["offset"], entry["size"])
-        if hex_checksum(data) != entry["checksum"]:
-            raise DamageError(
-                self.folder.path(entry["path"]), "an index does not match its checksum"
-            )
-        return npy.decode_array(data)
+        def read() -> Bytes:
+            (data,) = self.folder.read_ranges([entry["path"]], [entry["offset"]], [entry["size"]])
+            if hex_checksum(data) != entry["checksum"]:
+                path = self.folder.path(entry["path"])
+                raise DamageError(path, "an index does not match its checksum")
+            return data
+
+        return npy.decode_array(self.folder.trusting(read))
 
     def array(self, entry: dict[str, Any]) -> "StoreArray":
         if entry["path"] not in self._arrays:
@@ -91,24 +93,24 @@ class StoreArray:
                 for number, shard, offset, target, shape in blocks
                 for n, s, o, t, length in pieces
             ]
-        mapped: dict[int, memoryview] = {}
-        for n, s, o, t, length in columns:
+        wanted = [(number + n, shard + s) for n, s, *_ in columns for number, shard, *_ in blocks]
+        chunks = iter(self._chunks(wanted))
+        for _, _, o, t, length in columns:
             # With each row as one item, NumPy copies 1.5 times as fast.
             row = _row_type(length * out.itemsize)
             rows = out[..., t].view(row)[..., 0]
-            for number, shard, offset, target, shape in blocks:
-                chunk = self._chunk(number + n, shard + s, mapped)
-                rows[target] = np.ndarray(shape, row, chunk, offset + o, self._strides[:-1])
+            for _, _, offset, target, shape in blocks:
+                rows[target] = np.ndarray(shape, row, next(chunks), offset + o, self._strides[:-1])
 
     def take_rows(self, rows: np.ndarray) -> np.ndarray:
-        """Scattered rows of a raw 2D array whose chunks span its width."""
+        """Scattered rows of a raw, local 2D array whose chunks span its width."""
+        assert isinstance(self._folder, LocalFolder)
         step, per_shard, _, _ = self._axes[0]
-        chunks, mapped = rows // step, dict[int, memoryview]()
+        chunks = rows // step
         if self._verify and 0 in self._verified:
-            for number in np.unique(
-                chunks[np.frombuffer(self._verified, np.uint8)[chunks] == 0]
-            ).tolist():
-                self._chunk(number, number // per_shard, mapped)
+            new = np.unique(chunks[np.frombuffer(self._verified, np.uint8)[chunks] == 0]).tolist()
+            for _ in self._chunks([(number, number // per_shard) for number in new]):
+                pass
         # Raw chunks follow one another in their shard, each with its CRC.
         shards, row = chunks // per_shard, _row_type(self._strides[0])
         offsets = (rows - shards * (step * per_shard)) * row.itemsize + (
@@ -141,20 +143,42 @@ class StoreArray:
             pieces.append((n * stride, n // per_shard * shard_stride, offset, place, high - low))
         return pieces
 
-    def _chunk(self, number: int, shard: int, mapped: dict[int, memoryview]) -> Bytes:
-        if self._cache and (chunk := self._cache.get((self._path, number))):
-            return cast(bytes, chunk)
-        if (file := mapped.get(shard)) is None:
-            file = mapped[shard] = memoryview(self._folder.map(*self._shard_file(shard)))
-        offset, length, expected = self._table[number].tolist()
+    def _chunks(self, wanted: list[tuple[int, int]]) -> Iterable[Bytes]:
+        """The values of chunks, given each one's number and shard."""
+        if isinstance(self._folder, LocalFolder):
+            return self._mapped_chunks(self._folder, wanted)
+        return self._folder.trusting(lambda: self._fetched_chunks(wanted))
+
+    def _mapped_chunks(self, folder: LocalFolder, wanted: list[tuple[int, int]]) -> Iterator[Bytes]:
+        mapped: dict[int, memoryview] = {}
+        for number, shard in wanted:
+            if not (self._cache and (chunk := self._cache.get((self._path, number)))):
+                if (file := mapped.get(shard)) is None:
+                    file = mapped[shard] = memoryview(folder.map(*self._shard_file(shard)))
+                offset, length, _ = self._table[number].tolist()
+                chunk = self._decoded(number, shard, file[offset : offset + length])
+            yield chunk
+
+    def _fetched_chunks(self, wanted: list[tuple[int, int]]) -> list[Bytes]:
+        kept = [self._cache and self._cache.get((self._path, number)) for number, _ in wanted]
+        absent = [pair for pair, chunk in zip(wanted, kept, strict=True) if not chunk]
+        offsets, lengths, _ = self._table[[number for number, _ in absent]].T.tolist()
+        names = [self._shard_file(shard)[0] for _, shard in absent]
+        found = zip(absent, self._folder.view_ranges(names, offsets, lengths), strict=True)
+        decoded = (self._decoded(*pair, stored) for pair, stored in found)
+        return [chunk or next(decoded) for chunk in kept]
+
+    def _decoded(self, number: int, shard: int, stored: Bytes) -> Bytes:
         try:
-            if self._verify and not self._verified[number]:
-                if checksum(file[offset : offset + length]) != expected:
+            # What is mapped stays as it was verified. What has been sent is new each time.
+            is_mapped = isinstance(getattr(stored, "obj", None), mmap.mmap)
+            if self._verify and not (is_mapped and self._verified[number]):
+                if checksum(stored) != self._table[number, 2]:
                     raise ValueError("it does not match its checksum")
-                self._verified[number] = True
-            data = self.spec.decode_chunk(file[offset : offset + length - 4])
+                self._verified[number] = is_mapped
+            data = self.spec.decode_chunk(stored[:-4])
         except ValueError as error:
-            path = self._folder.path(self._shard_file(shard)[0])
+            path, offset = self._folder.path(self._shard_file(shard)[0]), self._table[number, 0]
             raise DamageError(path, f"the chunk at byte {offset:,} is damaged: {error}") from None
         if self._cache:
             self._cache.put((self._path, number), data, len(data))

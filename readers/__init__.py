@@ -1,5 +1,6 @@
 """Shards and stores to training batches."""
 
+from ..formats import Remote
 from .dataset import Dataset
 from .episodes import EpisodeDataset
 from .loader import Loader
@@ -17,6 +18,7 @@ __all__ = [
     "Loader",
     "MixedDataset",
     "RayDataset",
+    "Remote",
     "SegmentationDataset",
     "ShardDataset",
     "VolumeDataset",

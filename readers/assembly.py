@@ -40,7 +40,8 @@ class Assembler:
         try:
             return Fetched(self._fetch(indexes, draws), indexes, pad, 0)
         except Exception as error:
-            if isinstance(error, ShardmillError) and not self.replace_damaged:
+            replaceable = self.replace_damaged and isinstance(error, DamageError)
+            if isinstance(error, ShardmillError) and not replaceable:
                 raise
             sound = np.array([self._sound(i, draws[n : n + 1]) for n, i in enumerate(indexes)])
             if not (replaced := sound != indexes).any():

@@ -27,6 +27,8 @@ class Dataset:
 
     _parallel = False
     """Whether fetching is mostly work that releases the GIL, so that threads pay."""
+    _remote = False
+    """Whether fetching waits for a server, so that many threads pay."""
     _keyed = False
     """Whether a sample has its `__key__`."""
     _available: tuple[str, ...] = ()
@@ -140,6 +142,14 @@ class Dataset:
         """Says which samples these are, wherever they lie and however they are finished."""
         return type(self).__name__
 
+    def _extent(self) -> Any:
+        """How far the stored data has grown, as JSON can hold it."""
+        return None
+
+    def _rewound(self, extent: Any) -> "Dataset":
+        """As it opened when the stored data had that extent. Samples keep their numbers."""
+        return self
+
     def _meanings(self) -> dict[str, object]:
         """What a field's numbers stand for, where datasets that are mixed must agree on that."""
         return {}
@@ -231,7 +241,8 @@ class Subset(Dataset):
 
     def __init__(self, whole: Dataset, indexes: range | np.ndarray) -> None:
         self._whole, self._indexes = whole, indexes
-        self._parallel, self._normalizer = whole._parallel, whole._normalizer
+        self._parallel, self._remote = whole._parallel, whole._remote
+        self._normalizer = whole._normalizer
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -267,6 +278,17 @@ class Subset(Dataset):
         if isinstance(chosen, range):
             return f"{self._whole._fingerprint()}[{chosen.start}:{chosen.stop}:{chosen.step}]"
         return f"{self._whole._fingerprint()}[{hex_checksum(chosen.astype('<i8').tobytes())}]"
+
+    def _extent(self) -> Any:
+        return self._whole._extent()
+
+    def _rewound(self, extent: Any) -> Dataset:
+        whole, chosen = self._whole._rewound(extent), self._indexes
+        if not isinstance(chosen, range):
+            return Subset(whole, chosen[chosen < len(whole)])
+        if chosen.step > 0:
+            return Subset(whole, range(chosen.start, min(chosen.stop, len(whole)), chosen.step))
+        return Subset(whole, range(min(chosen.start, len(whole) - 1), chosen.stop, chosen.step))
 
     def _meanings(self) -> dict[str, object]:
         return self._whole._meanings()

@@ -11,8 +11,8 @@ from ..formats import images
 from ..formats.checksums import hex_checksum
 from ..formats.episodes import TIMESTAMP, EpisodeTable, rgb_layout, step_key
 from ..formats.errors import UsageError, suggest
-from ..formats.folder import Location
 from ..formats.layouts import is_fixed, stack_values
+from ..formats.places import Location
 from .backend import move_axis
 from .batches import Batch, map_arrays
 from .columns import Columns
@@ -195,6 +195,12 @@ class EpisodeDataset(ShardBacked):
 
     def _fingerprint(self) -> str:
         return f"{super()._fingerprint()}-{hex_checksum(self._numbers.astype('<i8').tobytes())[:8]}"
+
+    def _rewound(self, extent: Any) -> Self:
+        earlier = super()._rewound(extent)
+        stored = self._table.locate(self._table.starts[self._numbers]).sample
+        earlier._select(self._numbers[stored < len(earlier._reader)])
+        return earlier
 
     def _meanings(self) -> dict[str, object]:
         return {

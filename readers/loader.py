@@ -1,6 +1,8 @@
 """`Loader`: a dataset as batches, in an order that can be reproduced and resumed exactly."""
 
 import contextlib
+import dataclasses
+import functools
 import itertools
 import threading
 import time
@@ -95,11 +97,14 @@ class Loader:
         if num_workers is None:
             # Threads that only pass the GIL to and fro are slower than one.
             num_workers = min(usable_cores(), 8) if dataset._parallel or processes else 1
+            num_workers = 8 if dataset._remote and not processes else num_workers
         self._workers = whole_number("num_workers", num_workers)
         self._prefetch = whole_number("prefetch", prefetch)
         start = Place(*divmod(whole_number("start_at", start_at), max(len(dataset), 1)))
         self._next = self._consumed = start
         self._restored = 0
+        self._earlier: dict[int, Dataset] = {}
+        """For an epoch that began before an append, the dataset as it was."""
         self._totals = dict.fromkeys(("samples", "batches", "replaced", "seconds", "waited"), 0.0)
         if seed is None and self.world_size > 1:
             self._seeded_shuffle()  # While every rank is here to take part.
@@ -137,7 +142,7 @@ class Loader:
 
     def __len__(self) -> int:
         """The steps of a whole epoch, which are the same on every rank."""
-        return self._schedule(self._shuffle).count()
+        return self._schedule(self._shuffle, self._consumed.epoch).count()
 
     def __iter__(self) -> Iterator[Batch]:
         schedule, start = self._begin()
@@ -157,17 +162,21 @@ class Loader:
             )
         while True:  # Once more for each state that is loaded meanwhile.
             schedule, start = self._begin()
-            later = (Place(epoch, 0) for epoch in itertools.count(start.epoch + 1))
-            epochs = map(schedule.steps, itertools.chain([start], later))
-            yield from self._batches(itertools.chain.from_iterable(epochs), endless=True)
+            whole = self._schedule(schedule.shuffle, start.epoch + 1)
+            later = map(
+                whole.steps, (Place(epoch, 0) for epoch in itertools.count(start.epoch + 1))
+            )
+            steps = itertools.chain(schedule.steps(start), itertools.chain.from_iterable(later))
+            yield from self._batches(steps, endless=True)
 
     def state_dict(self) -> dict[str, Any]:
         """Where the training loop is, prefetched batches aside. It is the same on every rank."""
-        return save_state(self.dataset, self._seeded_shuffle(), self._consumed)
+        dataset = self._earlier.get(self._consumed.epoch, self.dataset)
+        return save_state(dataset, self._seeded_shuffle(), self._consumed)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next `for` go on from a state, on any world size, batch size or workers."""
-        saved, place = read_state(state, self.dataset)
+        saved, place, then = read_state(state, self.dataset)
         ours = self._shuffle._replace(
             **{k: getattr(saved, k) for k, free in self._free.items() if free}
         )
@@ -178,6 +187,7 @@ class Loader:
             )
         self._shuffle, self._seeded = saved, True
         self._next = self._consumed = place
+        self._earlier = {place.epoch: then} if place.position else {}
         self._restored += 1
 
     def stats(self) -> dict[str, float]:
@@ -199,11 +209,12 @@ class Loader:
             self._seeded = True
         return self._shuffle
 
-    def _schedule(self, shuffle: Shuffle) -> Schedule:
-        return Schedule(self.dataset, shuffle, self.batch_size, *self._ranks(), *self._last)
+    def _schedule(self, shuffle: Shuffle, epoch: int) -> Schedule:
+        dataset = self._earlier.get(epoch, self.dataset)
+        return Schedule(dataset, shuffle, self.batch_size, *self._ranks(), *self._last)
 
     def _begin(self) -> tuple[Schedule, Place]:
-        schedule = self._schedule(self._seeded_shuffle())
+        schedule = self._schedule(self._seeded_shuffle(), self._next.epoch)
         if (lanes := schedule.shuffle.lanes) and lanes % (ranks := schedule.world_size):
             warnings.warn(
                 f"{ranks} ranks do not divide the buffer shuffle's {lanes} lanes, so ranks "
@@ -222,9 +233,9 @@ class Loader:
             if self._processes:
                 pool = cleanup.enter_context(process_pool(self._workers, install, self._assembler))
             ahead = self._prefetch + max(self._workers - 1, 0)
-            ready = prefetched(
-                lambda s: self._prepare(s, pool, stop), steps, self._workers, ahead, stop
-            )
+            prepare = functools.partial(self._prepare, pool=pool, stop=stop)
+            # The first batch comes sooner if it has the network to itself.
+            ready = prefetched(prepare, steps, self._workers, ahead, stop, self.dataset._remote)
             given, restored = asked, self._restored
             for step, sent, finished, counts in cleanup.enter_context(contextlib.closing(ready)):
                 batch = self._deliver(sent, finished, counts["padded"])
@@ -247,9 +258,11 @@ class Loader:
     def _prepare(
         self, step: Step, pool: Executor | None, stop: threading.Event
     ) -> tuple[Step, Any, bool, dict[str, int]]:
-        for window in step.windows:
-            window.load()
-        data, indexes, pad, replaced = self._assembler.fetch(step.indexes, step.draws, step.pad)
+        step.read_ahead()
+        assembler = self._assembler
+        if step.dataset is not self.dataset:
+            assembler = dataclasses.replace(assembler, dataset=step.dataset)
+        data, indexes, pad, replaced = assembler.fetch(step.indexes, step.draws, step.pad)
         finished = isinstance(data, list) or not self._device.finishes
         if isinstance(data, list) and pool:
             try:

@@ -42,6 +42,8 @@ class MixedDataset(Dataset):
         self.counts = _apportion(total, sizes if weights is None else weights, sizes)
         self._starts = np.cumsum([0, *self.counts])
         self._parallel = any(dataset._parallel for dataset in self.datasets)
+        self._remote = any(dataset._remote for dataset in self.datasets)
+        self._asked = weights, length
         self._stacks = self._compare_fields()
 
     def __len__(self) -> int:
@@ -122,6 +124,13 @@ class MixedDataset(Dataset):
     def _fingerprint(self) -> str:
         sources = [[dataset._fingerprint(), len(dataset)] for dataset in self.datasets]
         return f"mixture-{json_checksum([sources, self.counts])}"
+
+    def _extent(self) -> Any:
+        return [dataset._extent() for dataset in self.datasets]
+
+    def _rewound(self, extent: Any) -> Dataset:
+        earlier = [d._rewound(each) for d, each in zip(self.datasets, extent, strict=True)]
+        return MixedDataset(earlier, self._asked[0], length=self._asked[1])
 
     def _blocks(self) -> np.ndarray:
         bounds = [self._starts]

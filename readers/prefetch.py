@@ -61,7 +61,12 @@ def _close_all() -> None:
 
 
 def prefetched(
-    function: Callable[[T], R], items: Iterable[T], workers: int, ahead: int, stop: threading.Event
+    function: Callable[[T], R],
+    items: Iterable[T],
+    workers: int,
+    ahead: int,
+    stop: threading.Event,
+    first_alone: bool = False,
 ) -> Generator[R, None, None]:
     """`map(function, items)`, with `ahead` items under way. `stop` is set at the end."""
     if not workers:
@@ -72,6 +77,9 @@ def prefetched(
     try:
         for item in items:
             pending.append(threads.submit(item))
+            if first_alone:
+                pending[0].put(pending[0].get())
+                first_alone = False
             if len(pending) > ahead:
                 yield _result(pending)
         while pending:

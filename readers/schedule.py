@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..formats.errors import DamageError
+from ..formats.errors import FileError
 from .dataset import Dataset
 from .draws import Draws
 from .hashing import derive
@@ -31,18 +31,31 @@ class Window:
         with self._lock:
             read, self._read = self._read, None
             # Each sample is then read by itself, which finds just the damaged ones.
-            with contextlib.suppress(DamageError):
+            with contextlib.suppress(FileError):
                 if read:
                     self._held = read()
 
+    def start(self) -> None:
+        """Load it in the background."""
+        if self._read and not self._lock.locked():
+            threading.Thread(target=self.load, name="shardmill", daemon=True).start()
+
 
 class Step(NamedTuple):
+    dataset: Dataset
     indexes: np.ndarray
     draws: Draws
     pad: np.ndarray
     windows: list[Window]
     after: Place
     """Where all ranks are once they have taken this step."""
+    coming: Window | None = None
+
+    def read_ahead(self) -> None:
+        for window in self.windows:
+            window.load()
+        if self.coming:
+            self.coming.start()
 
 
 @dataclass(frozen=True)
@@ -86,12 +99,18 @@ class Schedule:
             for at in range(0, len(positions), size):
                 part, taken = slice(at, at + size), (first + at) // size + 1
                 draws = Draws(seed, start.epoch, positions[part])
-                if buffer:
-                    numbers = np.unique(buffer.windows(positions[part][~pad[part]])).tolist()
-                    windows = {n: windows.get(n) or self._window(buffer, n, start) for n in numbers}
                 after = Place(start.epoch, start.position + taken * stride)
                 after = Place(start.epoch + 1, 0) if taken == count else after
-                yield Step(indexes[part], draws, pad[part], [*windows.values()], after)
+                step = Step(self.dataset, indexes[part], draws, pad[part], [], after)
+                # From a server, the first batch is read by itself, and each window before its time.
+                if buffer and not (self.dataset._remote and taken == 1):
+                    numbers = np.unique(buffer.windows(positions[part][~pad[part]])).tolist()
+                    wanted = numbers + [n + 1 for n in numbers[-1:] if self.dataset._remote]
+                    windows = {n: windows.get(n) or self._window(buffer, n, start) for n in wanted}
+                    needed = [windows[n] for n in numbers]
+                    coming = windows[wanted[-1]] if wanted != numbers else None
+                    step = step._replace(windows=needed, coming=coming)
+                yield step
 
     def _buffer(self, key: int) -> BufferOrder | None:
         size, lanes = self.shuffle.buffer_size, self.shuffle.lanes

@@ -1,15 +1,17 @@
 """`ShardDataset`, and what all datasets of shards share."""
 
+import copy
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..formats import images
 from ..formats.errors import UsageError, listing
-from ..formats.folder import Folder, Location
+from ..formats.folder import open_folder
 from ..formats.manifest import load_manifest
 from ..formats.members import codec_of, field_names
+from ..formats.places import Location
 from ..formats.shard_reader import ShardReader
 from .batches import Batch, Sample, unbatch
 from .dataset import Dataset
@@ -24,13 +26,14 @@ class ShardBacked(Dataset):
     _members: dict[str, str]
 
     def __init__(self, path: Location, verify: bool, *kinds: str, split: str | None = None) -> None:
-        manifest = load_manifest(folder := Folder(path), *kinds)
+        manifest = load_manifest(folder := open_folder(path), *kinds)
         if "splits" in manifest:
             if split not in manifest["splits"]:
                 wanted = f"there is no split {split!r}" if split else "give the folder of one split"
                 raise UsageError(f"{folder.root}: {wanted}. It has {listing(manifest['splits'])}.")
-            folder, manifest = Folder(folder.path(split or "")), manifest["splits"][split]
+            folder, manifest = folder.child(split or ""), manifest["splits"][split]
         self._reader = ShardReader(folder, manifest, verify)
+        self._remote = folder.is_remote
         self._members = field_names(self._reader.fields)
 
     def __len__(self) -> int:
@@ -66,6 +69,15 @@ class ShardBacked(Dataset):
 
     def _fingerprint(self) -> str:
         return f"{self._reader.manifest['kind']}-{self._reader.fingerprint()}"
+
+    def _extent(self) -> Any:
+        return len(self._reader.manifest["shardlist"])
+
+    def _rewound(self, extent: Any) -> Self:
+        earlier, reader = copy.copy(self), self._reader
+        manifest = reader.manifest | {"shardlist": reader.manifest["shardlist"][:extent]}
+        earlier._reader = ShardReader(reader.folder, manifest, reader.verify)
+        return earlier
 
     def _blocks(self) -> np.ndarray:
         return self._reader.starts

@@ -1,5 +1,6 @@
 """A loader's saved state: where it is, and in which order of which dataset."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -38,21 +39,26 @@ def save_state(dataset: Dataset, shuffle: Shuffle, place: Place) -> dict[str, An
         "lanes": shuffle.lanes,
         "length": len(dataset),
         "dataset": dataset._fingerprint(),
+        "extent": dataset._extent(),
     }
 
 
-def read_state(state: Mapping[str, Any], dataset: Dataset) -> tuple[Shuffle, Place]:
-    """Refuses whatever is not a state of this dataset."""
+def read_state(state: Mapping[str, Any], dataset: Dataset) -> tuple[Shuffle, Place, Dataset]:
+    """Gives also the dataset as it was then, before any append. Refuses a state of another."""
     try:
         if whole_number("The state's version", state["version"]) > _VERSION:
             raise UsageError(f"The loader state has version {state['version']}. Upgrade shardmill.")
-        saved = state["dataset"], state["length"]
+        saved, extent = (state["dataset"], state["length"]), state["extent"]
         seed = whole_number("The state's seed", state["seed"], 0, MOST_SEED)
         shuffle = Shuffle(state["shuffle"], seed, state["buffer_size"], state["lanes"])
         epoch, position = state["epoch"], state["position"]
     except (KeyError, TypeError, IndexError):
         raise UsageError(f"This is not what loader.state_dict() gave: {state!r:.200}") from None
-    if saved != (ours := (dataset._fingerprint(), len(dataset))):
+    then, ours = dataset, (dataset._fingerprint(), len(dataset))
+    if saved != ours:
+        with contextlib.suppress(ValueError, TypeError):  # The extent of another kind of dataset.
+            then = dataset._rewound(extent)
+    if saved != (then._fingerprint(), len(then)):
         raise UsageError(
             f"The state is of another dataset: it was saved from {saved[0]} with {saved[1]} "
             "samples, "
@@ -60,4 +66,5 @@ def read_state(state: Mapping[str, Any], dataset: Dataset) -> tuple[Shuffle, Pla
             "selection, or start anew without the state."
         )
     epoch = whole_number("The state's epoch", epoch)
-    return shuffle, Place(epoch, whole_number("The state's position", position, 0, len(dataset)))
+    position = whole_number("The state's position", position, 0, len(then))
+    return shuffle, Place(epoch, position), then

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import os
 import random
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +12,7 @@ import webdataset
 
 from ..formats.checksums import Bytes
 from ..formats.errors import DamageError
+from ..formats.folder import Folder
 from ..formats.shard_reader import ShardReader
 from .batches import Sample
 from .draws import Draws
@@ -26,15 +26,15 @@ _MOST_WORKERS = 256
 
 def stock_pipeline(dataset: "ShardBacked", shuffle: int, seed: int, only: np.ndarray | None) -> Any:
     reader = dataset._reader
-    sizes = {reader.folder.path(s["url"]): s["filesize"] for s in reader.manifest["shardlist"]}
-    stages = [webdataset.SimpleShardList([*sizes])]
+    entries = {reader.folder.path(shard["url"]): shard for shard in reader.manifest["shardlist"]}
+    stages = [webdataset.SimpleShardList([*entries])]
     if shuffle:
-        stages.append(_Shuffle(len(sizes), seed))
+        stages.append(_Shuffle(len(entries), seed))
     stages += [webdataset.split_by_node, webdataset.split_by_worker]
-    stages.append(functools.partial(_open_shards, sizes))
+    stages.append(functools.partial(_open_shards, reader.folder, entries))
     if shuffle:
         stages.append(_Shuffle(shuffle, seed))
-    return webdataset.DataPipeline(*stages, _Decoder(dataset, [*sizes], only))
+    return webdataset.DataPipeline(*stages, _Decoder(dataset, [*entries], only))
 
 
 class _Shuffle:
@@ -55,14 +55,14 @@ class _Shuffle:
 
 
 def _open_shards(
-    sizes: dict[str, int], shards: Iterable[dict[str, str]]
+    folder: Folder, entries: dict[str, Any], shards: Iterable[dict[str, str]]
 ) -> Iterator[dict[str, Any]]:
-    """Stock reading, but a path is never taken for a URL or a command, and files are closed."""
+    """Stock reading, but a name is never taken for a command, and files are closed."""
     for shard in shards:
         # webdataset would take a tar that is cut short for a shorter one.
-        if not os.path.isfile(path := shard["url"]) or os.path.getsize(path) != sizes[path]:
-            raise DamageError(path, "the file is missing, or has the wrong size")
-        with open(path, "rb") as stream:
+        if folder.size((entry := entries[shard["url"]])["url"]) != entry["filesize"]:
+            raise DamageError(shard["url"], "the file has the wrong size")
+        with folder.stream(entry["url"]) as stream:
             files = webdataset.tariterators.tar_file_expander([{**shard, "stream": stream}])
             for number, sample in enumerate(webdataset.tariterators.group_by_keys(files)):
                 yield sample | {"__number__": number}

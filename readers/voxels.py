@@ -9,8 +9,8 @@ import numpy as np
 from ..formats.bits import expand_planes, floats_to_ids, is_tensor, sign_table, unpack_planes
 from ..formats.checksums import hex_checksum
 from ..formats.errors import ShardmillError, UsageError, one_of
-from ..formats.folder import Location
 from ..formats.memory import recycled_array
+from ..formats.places import Location
 from ..formats.voxels import PLANES, Codebook
 from .backend import Constant, cast, float_name, move_axis, numpy_dtype
 from .batches import Batch

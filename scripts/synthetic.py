@@ -2,10 +2,14 @@
 
 import io
 import json
+import math
 
 import numpy as np
 from mcap_ros2.writer import Writer
 from PIL import Image
+
+from shardmill.formats import ShardWriter
+from shardmill.formats.manifest import encode_manifest
 
 _RULE = "\n" + "=" * 80 + "\nMSG: "
 _HEADER = f"{_RULE}std_msgs/Header\nbuiltin_interfaces/Time stamp\nstring frame_id"
@@ -124,3 +128,18 @@ def arm_log(path, rng, seconds, frames, cameras=("/camera",), joint_hz=100):
                 }
             writer.write_message(topic, image if topic in cameras else joints, message, now, now)
         writer.finish()
+
+
+def huge_dataset(folder, shards, per_shard):
+    """A manifest of many shards, which are all one, by way of many names for one folder."""
+    with ShardWriter(folder) as writer:
+        for number in range(per_shard):
+            writer.write({"n.cls": number})
+    manifest = json.loads((folder / "manifest.json").read_text())
+    (shard,), side = manifest["shardlist"], math.isqrt(shards - 1) + 1
+    for number in range(side):
+        for parent in (folder, folder / ".shardmill"):
+            (parent / str(number)).symlink_to(".")
+    names = (f"{n // side}/{n % side}/{shard['url']}" for n in range(shards))
+    manifest["shardlist"] = [shard | {"url": name} for name in names]
+    (folder / "manifest.json").write_bytes(encode_manifest(manifest))

@@ -1,5 +1,6 @@
 """What many tests share: the public data, the command line, and comparing batches."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,9 @@ ROOT = Path(__file__).parent.parent
 PUBLIC = ROOT.parent / "shared" / "data" / "public"
 
 needs_public = pytest.mark.skipif(not PUBLIC.exists(), reason="../shared/data/public is absent")
+needs_peers = pytest.mark.skipif(
+    "SHARDMILL_TEST_PEERS" not in os.environ, reason="scripts/test-peers runs it"
+)
 
 
 def cli(*arguments, status=0):

@@ -1,13 +1,16 @@
 """HDF5 and Zarr arrays, whose libraries read any box."""
 
+import contextlib
 import json
-import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ...formats.foreign_zarr import describe_image, open_zarr
+from ...formats.places import Place
 from ...formats.zarr_array import Shape, box
 from ..sources import Source
 from .base import ArrayFile, Geometry
@@ -19,39 +22,47 @@ class _Hdf5File(ArrayFile):
     key: str
 
     def _read(self, start: Shape, size: Shape) -> np.ndarray:
-        import h5py
-
-        with h5py.File(self.source.path, "r", locking=False) as file:
+        with _hdf5(self.source.file) as file:
             return np.asarray(file[self.key][box(start, size)])
 
 
 @dataclass(frozen=True)
 class _ZarrFile(ArrayFile):
-    path: str
+    path: Place
 
     def _read(self, start: Shape, size: Shape) -> np.ndarray:
         return np.asarray(open_zarr(self.path)[box(start, size)])
 
 
-def hdf5_arrays(path: str) -> list[str]:
+@contextlib.contextmanager
+def _hdf5(place: Place) -> Iterator[Any]:
     import h5py
 
+    with contextlib.ExitStack() as opened:
+        # By its path, it can find the other files that it refers to.
+        target = place if isinstance(place, Path) else opened.enter_context(place.open())
+        yield opened.enter_context(h5py.File(target, "r", locking=False))
+
+
+def hdf5_arrays(path: Place) -> list[str]:
     names: list[str] = []
-    with h5py.File(path, "r", locking=False) as file:
+    with _hdf5(path) as file:
         file.visititems(
             lambda name, node: names.append(name) if getattr(node, "ndim", 0) > 1 else None
         )
     return names
 
 
-def open_hdf5(source: Source, scratch: Path | None) -> ArrayFile:
+def open_hdf5(source: Source, scratch: Place | None) -> ArrayFile:
     import h5py
 
-    with h5py.File(source.path, "r", locking=False) as file:
+    with _hdf5(source.file) as file:
         linked = source.key and isinstance(file.get(source.key), h5py.Dataset)
         array = file[
-            key := source.key if linked else choose_array(source, hdf5_arrays(source.path))
+            key := source.key if linked else choose_array(source, hdf5_arrays(source.file))
         ]
+        if not isinstance(source.file, Path) and (array.is_virtual or array.external):
+            raise source.error("its data lies in other files, which a URL cannot reach. Copy all.")
         labels = [axis.label.lower() for axis in array.dims]
         if isinstance(tags := array.attrs.get("axistags"), str):  # ilastik's.
             labels = [axis["key"] for axis in json.loads(tags)["axes"]]
@@ -66,7 +77,7 @@ def open_hdf5(source: Source, scratch: Path | None) -> ArrayFile:
 
 def open_zarr_source(source: Source) -> ArrayFile:
     try:
-        image = describe_image(os.path.join(source.path, source.key) if source.key else source.path)
+        image = describe_image(source.file / source.key)
     except ValueError as error:
         raise source.error(f"{error}.") from None
     geometry = Geometry(image.axes, image.spacing, image.unit)

@@ -1,14 +1,15 @@
 """NIfTI files, with their scaling applied."""
 
+import contextlib
 import gzip
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...formats.npy import Header
+from ...formats.places import Place
 from ...formats.zarr_array import Shape
 from ..sources import Source
 from .base import UNITS, ArrayFile, Geometry
@@ -28,7 +29,7 @@ class _Scaled(ArrayFile):
         return values
 
 
-def open_nifti(source: Source, scratch: Path | None) -> ArrayFile:
+def open_nifti(source: Source, scratch: Place | None) -> ArrayFile:
     image, header = _load(source)
     slope, intercept = float(image.dataobj.slope), float(image.dataobj.inter)
     extras = {"affine": np.nan_to_num(image.affine).tolist(), "scaling": [slope, intercept]}
@@ -41,7 +42,7 @@ def open_nifti(source: Source, scratch: Path | None) -> ArrayFile:
     if source.path.lower().endswith(".gz"):
         stored = open_packed(source, header, _blocks, geometry, scratch)
     else:
-        stored = open_raw(source, source.path, header, geometry)
+        stored = open_raw(source, source.file, header, geometry)
     if (slope, intercept) == (1, 0):
         return stored
     dtype = np.result_type(stored.dtype, np.float32).name
@@ -50,16 +51,24 @@ def open_nifti(source: Source, scratch: Path | None) -> ArrayFile:
     )
 
 
+@contextlib.contextmanager
+def _stream(source: Source) -> Iterator[Any]:
+    with source.file.open("rb") as file:
+        yield gzip.GzipFile(fileobj=file) if source.path.lower().endswith(".gz") else file
+
+
 def _load(source: Source) -> tuple[Any, Header]:
     import nibabel
 
-    image = nibabel.load(source.path)
+    with _stream(source) as file:
+        is_wide = 540 in (int.from_bytes(file.peek(4)[:4], order) for order in ("little", "big"))
+        image = (nibabel.Nifti2Image if is_wide else nibabel.Nifti1Image).from_stream(file)
     data = image.dataobj
     return image, Header(tuple(map(int, data.shape)), data.dtype, True, data.offset)
 
 
 def _blocks(source: Source) -> Iterator[bytes]:
     _, header = _load(source)
-    with gzip.open(source.path) as file:
+    with _stream(source) as file:
         file.seek(header.offset)
-        yield from read_blocks(file, header.nbytes)  # type: ignore[arg-type]
+        yield from read_blocks(file, header.nbytes)

@@ -1,27 +1,34 @@
 """`.npy` and `.npz` files."""
 
+import contextlib
 import os
 import zipfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import IO
 
 from ...formats import npy
 from ...formats.errors import listing, suggest
+from ...formats.places import Place, size_of
 from ..sources import Source
 from .base import ArrayFile, Geometry
 from .raw import open_packed, open_raw, read_blocks
 
 
-def open_npy(source: Source, scratch: Path | None) -> ArrayFile:
-    with open(source.path, "rb") as file:
-        header = _read_header(source, file, os.fstat(file.fileno()).st_size)
-    return open_raw(source, source.path, header, Geometry())
+@contextlib.contextmanager
+def open_zip(file: Place) -> Iterator[zipfile.ZipFile]:
+    with file.open("rb") as stream, zipfile.ZipFile(stream) as archive:
+        yield archive
 
 
-def open_npz(source: Source, scratch: Path | None) -> ArrayFile:
+def open_npy(source: Source, scratch: Place | None) -> ArrayFile:
+    with source.file.open("rb") as file:
+        header = _read_header(source, file, size_of(source.file))
+    return open_raw(source, source.file, header, Geometry())
+
+
+def open_npz(source: Source, scratch: Place | None) -> ArrayFile:
     with (
-        zipfile.ZipFile(source.path) as archive,
+        open_zip(source.file) as archive,
         archive.open(member := _member(source, archive)) as file,
     ):
         header = _read_header(source, file, member.file_size)
@@ -29,7 +36,7 @@ def open_npz(source: Source, scratch: Path | None) -> ArrayFile:
 
 
 def _npz_blocks(source: Source) -> Iterator[bytes]:
-    with zipfile.ZipFile(source.path) as archive, archive.open(_member(source, archive)) as file:
+    with open_zip(source.file) as archive, archive.open(_member(source, archive)) as file:
         yield from read_blocks(file, npy.read_header(file).nbytes)
 
 

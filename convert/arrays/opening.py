@@ -1,9 +1,8 @@
 """Choosing the reader for an array file."""
 
-from pathlib import Path
-
 from ...formats.errors import listing
 from ...formats.foreign_zarr import is_zarr
+from ...formats.places import Place
 from ..sources import Source
 from .base import ArrayFile, blamed_on
 from .chunked import open_hdf5, open_zarr_source
@@ -24,14 +23,14 @@ NUMPY_SUFFIXES = (".npy", ".npz")
 SUFFIXES = tuple(suffix for suffixes in _READERS for suffix in suffixes)
 
 
-def open_array(source: Source, scratch: Path | None) -> ArrayFile:
+def open_array(source: Source, scratch: Place | None) -> ArrayFile:
     """Read a file's header. A large array that cannot be read in parts is unpacked to `scratch`, if
     given.
     """
     with blamed_on(source):
-        if Path(source.path).is_dir():
+        if source.file.is_dir():
             return (
-                open_zarr_source(source) if is_zarr(source.path) else open_slices(source, scratch)
+                open_zarr_source(source) if is_zarr(source.file) else open_slices(source, scratch)
             )
         for suffixes, reader in _READERS.items():
             if source.path.lower().endswith(suffixes):

@@ -14,6 +14,7 @@ import numpy as np
 from ...formats import images
 from ...formats.errors import listing
 from ...formats.npy import Header
+from ...formats.places import Place
 from ...formats.units import format_shape
 from ..sources import Source, is_clutter, natural_key
 from .base import UNITS, ArrayFile, Geometry
@@ -25,8 +26,8 @@ _SLICES = (".png", ".tif", ".tiff")
 _LETTERS = {"X": "x", "Y": "y", "Z": "z", "C": "c", "S": "c", "T": "t"}
 
 
-def open_tiff(source: Source, scratch: Path | None) -> ArrayFile:
-    with _tiff(source.path) as file:
+def open_tiff(source: Source, scratch: Place | None) -> ArrayFile:
+    with _tiff(source.file) as file:
         stack = _stack(source, file)
         shape, axes = stack[0].shape, "".join(_LETTERS.get(axis, "?") for axis in stack[0].axes)
         if len(stack) > 1:
@@ -34,19 +35,21 @@ def open_tiff(source: Source, scratch: Path | None) -> ArrayFile:
         geometry = Geometry(axes, *_tiff_spacing(file))
         if len(stack) == 1 and (offset := stack[0].dataoffset) is not None:
             header = Header(shape, stack[0].dtype.newbyteorder(file.byteorder), False, offset)
-            return open_raw(source, stack[0].keyframe.parent.filehandle.path, header, geometry)
+            holder = stack[0].keyframe.parent  # It may be another file of an OME set.
+            path = source.file if holder is file else Path(holder.filehandle.path)
+            return open_raw(source, path, header, geometry)
         header = Header(shape, stack[0].dtype, False, 0)
     return open_packed(source, header, _tiff_pages, geometry, scratch)
 
 
-def open_png(source: Source, scratch: Path | None) -> ArrayFile:
-    info = images.probe_image(Path(source.path).read_bytes())
+def open_png(source: Source, scratch: Place | None) -> ArrayFile:
+    info = images.probe_image(source.file.read_bytes())
     header = Header(info.shape, np.dtype(info.dtype), False, 0)
     return open_packed(source, header, _png_pixels, Geometry("yxc"[: len(info.shape)]), scratch)
 
 
-def open_slices(source: Source, scratch: Path | None) -> ArrayFile:
-    paths = _slice_files(Path(source.path))
+def open_slices(source: Source, scratch: Place | None) -> ArrayFile:
+    paths = _slice_files(source.file)
     first = _open_slice(paths[0], scratch)
     geometry = Geometry(
         f"z{first.geometry.axes}", first.geometry.spacing, first.geometry.unit, doubt=_doubt(paths)
@@ -55,7 +58,7 @@ def open_slices(source: Source, scratch: Path | None) -> ArrayFile:
     return open_packed(source, header, _slices, geometry, scratch)
 
 
-def _doubt(paths: list[Path]) -> str:
+def _doubt(paths: list[Place]) -> str:
     """Slices should differ in one number, which rises evenly."""
     numbers = [[*map(int, re.findall(r"\d{1,18}", path.stem))] for path in paths]
     varying = [column for column in zip(*numbers, strict=False) if len(set(column)) > 1]
@@ -69,7 +72,7 @@ def _doubt(paths: list[Path]) -> str:
     return ""
 
 
-def holds_slices(folder: Path) -> bool:
+def holds_slices(folder: Place) -> bool:
     """Whether a folder's pictures, judging by the first, are flat."""
     if not (paths := _slice_files(folder)) or any(
         p.is_dir() and not is_clutter(p.name) for p in folder.iterdir()
@@ -77,23 +80,23 @@ def holds_slices(folder: Path) -> bool:
         return False
     if paths[0].suffix.lower() == ".png":
         return True
-    with contextlib.suppress(Exception), _tiff(str(paths[0])) as file:  # Opening it will say more.
+    with contextlib.suppress(Exception), _tiff(paths[0]) as file:  # Opening it will say more.
         return len(file.pages) == 1 and set(file.series[0].axes) <= set("YXS")
     return False
 
 
-def _slice_files(folder: Path) -> list[Path]:
+def _slice_files(folder: Place) -> list[Place]:
     found = (p for p in folder.iterdir() if p.suffix.lower() in _SLICES and not is_clutter(p.name))
     return sorted(found, key=lambda path: natural_key(path.name))
 
 
-def _open_slice(path: Path, scratch: Path | None) -> ArrayFile:
+def _open_slice(path: Place, scratch: Place | None) -> ArrayFile:
     return (open_png if path.suffix.lower() == ".png" else open_tiff)(Source.at(path), scratch)
 
 
 def _slices(source: Source) -> Iterator[np.ndarray]:
     first = ""
-    for path in _slice_files(Path(source.path)):
+    for path in _slice_files(source.file):
         try:
             blocks = _png_pixels if path.suffix.lower() == ".png" else _tiff_pages
             pixels = np.stack([*blocks(Source.at(path))])
@@ -111,11 +114,11 @@ def _slices(source: Source) -> Iterator[np.ndarray]:
 
 
 def _png_pixels(source: Source) -> Iterator[np.ndarray]:
-    yield images.decode_image(Path(source.path).read_bytes())
+    yield images.decode_image(source.file.read_bytes())
 
 
 def _tiff_pages(source: Source) -> Iterator[np.ndarray]:
-    with _tiff(source.path) as file:
+    with _tiff(source.file) as file:
         for series in _stack(source, file):
             if (size := series.keyframe.nbytes) > _MOST_PAGE_BYTES:
                 raise ValueError(f"a compressed page would unpack to {size:,} bytes, over 2 GiB")
@@ -152,15 +155,16 @@ class _Complaints(logging.Handler):
 
 
 @contextlib.contextmanager
-def _tiff(path: str) -> Iterator[Any]:
+def _tiff(path: Place) -> Iterator[Any]:
     """tifffile only logs that a stack is cut short, and goes on with fewer pages or with zeros."""
     import tifffile
 
     logger, complaints = logging.getLogger("tifffile"), _Complaints()
     logger.addHandler(complaints)
     try:
-        with tifffile.TiffFile(path) as file:
-            yield file
+        with contextlib.ExitStack() as opened:
+            target = path if isinstance(path, Path) else opened.enter_context(path.open())
+            yield opened.enter_context(tifffile.TiffFile(target))
     finally:
         logger.removeHandler(complaints)
     if complaints.messages:

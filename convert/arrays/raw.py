@@ -6,6 +6,7 @@ import math
 import mmap
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -16,12 +17,15 @@ import numpy as np
 
 from ...formats.checksums import hex_checksum
 from ...formats.npy import Header
+from ...formats.places import Place, deposit, size_of, workspace
+from ...formats.remote.path import RemotePath
 from ...formats.zarr_array import Shape, box
 from ..sources import Source
 from .base import ArrayFile, Geometry
 
 _MOST_MAPPED = 1 << 26
 _MOST_IN_MEMORY = 1 << 27
+_LARGEST_GAP = 1 << 17
 
 Blocks = Callable[[Source], Iterable[Any]]
 """Gives an array's bytes in order, as bytes or as contiguous arrays."""
@@ -31,19 +35,50 @@ Blocks = Callable[[Source], Iterable[Any]]
 class RawFile(ArrayFile):
     """An array that lies in a file as it would in memory."""
 
-    path: str
+    path: Place
     offset: int
     stored_dtype: str
 
     def _read(self, start: Shape, size: Shape) -> np.ndarray:
         step = -1 if self.fortran else 1
         out = np.empty(size[::step], self.dtype)
+        if not isinstance(self.path, Path):
+            self._fetch(self.path, self.shape[::step], start[::step], out)
+            return out.T if self.fortran else out
         with open(self.path, "rb") as file:
             if os.fstat(file.fileno()).st_size < self.offset + self.nbytes:
                 raise ValueError("it has been cut short")
             if out.size:
                 self._copy(file, self.offset, self.shape[::step], start[::step], out)
         return out.T if self.fortran else out
+
+    def _fetch(self, path: RemotePath, shape: Shape, start: Shape, out: np.ndarray) -> None:
+        """A request for each slab of the box, with as many axes in a slab as wastes little."""
+        if not out.size:
+            return
+        strides = [math.prod(shape[axis + 1 :]) * out.itemsize for axis in range(len(shape))]
+        gaps = [
+            stride - _span(out.shape[axis + 1 :], strides[axis + 1 :], out.itemsize)
+            for axis, stride in enumerate(strides)
+        ]
+        outer = next((axis for axis, gap in enumerate(gaps) if gap <= _LARGEST_GAP), len(shape))
+        length = _span(out.shape[outer:], strides[outer:], out.itemsize)
+        if length > _MOST_MAPPED:  # In halves, so that memory stays flat.
+            axis = next(axis for axis, n in enumerate(out.shape) if n > 1)
+            for at, part in enumerate(np.array_split(out, 2, axis)):
+                moved = start[axis] + at * -(-out.shape[axis] // 2)
+                self._fetch(path, shape, (*start[:axis], moved, *start[axis + 1 :]), part)
+            return
+        corner, places = self.offset + int(np.dot(start, strides)), [*np.ndindex(out.shape[:outer])]
+        for first in range(0, len(places), count := _MOST_MAPPED // length):
+            some = places[first : first + count]
+            starts = [corner + int(np.dot(place, strides[:outer])) for place in some]
+            for place, data in zip(
+                some, path.read_ranges(starts, [length] * len(some)), strict=True
+            ):
+                out[place] = np.ndarray(
+                    out.shape[outer:], self.stored_dtype, data, 0, strides[outer:]
+                )
 
     def _copy(
         self, file: IO[bytes], offset: int, shape: Shape, start: Shape, out: np.ndarray
@@ -69,6 +104,10 @@ class RawFile(ArrayFile):
                 del slab
 
 
+def _span(shape: Shape, strides: list[int], item: int) -> int:
+    return item + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+
+
 @dataclass(frozen=True)
 class _PackedFile(ArrayFile):
     stored_dtype: str
@@ -88,9 +127,9 @@ def _unpacked(file: _PackedFile) -> np.ndarray:
 forget_unpacked = _unpacked.cache_clear
 
 
-def open_raw(source: Source, path: str, header: Header, geometry: Geometry) -> ArrayFile:
+def open_raw(source: Source, path: Place, header: Header, geometry: Geometry) -> ArrayFile:
     shape, dtype, fortran, offset = header
-    if (size := os.path.getsize(path)) < offset + header.nbytes:
+    if (size := size_of(path)) < offset + header.nbytes:
         _check_size(max(size - offset, 0), header.nbytes)
     native = dtype.newbyteorder("=").str
     return RawFile(
@@ -99,7 +138,7 @@ def open_raw(source: Source, path: str, header: Header, geometry: Geometry) -> A
 
 
 def open_packed(
-    source: Source, header: Header, blocks: Blocks, geometry: Geometry, scratch: Path | None
+    source: Source, header: Header, blocks: Blocks, geometry: Geometry, scratch: Place | None
 ) -> ArrayFile:
     """An array that can only be read from its start: in memory if small, else by way of a file."""
     shape, dtype, fortran, _ = header
@@ -108,23 +147,30 @@ def open_packed(
         return _PackedFile(
             source, shape, native, dtype.str, blocks, fortran=fortran, geometry=geometry
         )
-    if header.nbytes > (free := shutil.disk_usage(scratch).free):
+    if header.nbytes > (
+        free := shutil.disk_usage(
+            scratch if isinstance(scratch, Path) else tempfile.gettempdir()
+        ).free
+    ):
         raise OSError(
             errno.ENOSPC,
             f"unpacking takes {header.nbytes:,} bytes, and {free:,} are free",
             source.path,
         )
     path = write_scratch(scratch / hex_checksum(repr(source).encode()), blocks(source))
-    _check_size(os.path.getsize(path), header.nbytes)
+    _check_size(size_of(path), header.nbytes)
     return open_raw(source, path, header._replace(offset=0), geometry)
 
 
-def write_scratch(path: Path, blocks: Iterable[Any]) -> str:
+def write_scratch(path: Place, blocks: Iterable[Any]) -> Place:
     """By way of another name, since the parts of a job array may all write, and read, this file."""
-    with open(partial := f"{path}-{uuid.uuid4().hex}", "wb") as file:
-        file.writelines(blocks)
-    os.replace(partial, path)
-    return str(path)
+    with workspace(path.parent) as working:
+        with open(partial := working / uuid.uuid4().hex, "wb") as file:
+            file.writelines(blocks)
+        os.replace(partial, working / path.name)
+        if isinstance(path, RemotePath):
+            deposit([working / path.name], path.parent)
+    return path
 
 
 def read_blocks(stream: IO[bytes], most: int) -> Iterable[bytes]:

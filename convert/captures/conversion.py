@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,23 +13,28 @@ import numpy as np
 from ...formats import images
 from ...formats.cameras import Camera, shrink_image
 from ...formats.errors import FileError, ShardmillError, UsageError, listing, whole_number
-from ...formats.folder import Location
-from ...formats.manifest import new_manifest
+from ...formats.manifest import Manifest, new_manifest
+from ...formats.places import Location
 from ...formats.store_builder import StoreBuilder
 from ...formats.units import counted, format_shape
 from ...formats.zarr_array import ArraySpec, Shape, write_shard
+from ..appending import continued
 from ..arrays.base import blamed_on
-from ..runner import Output, Run, RunFlags, Summary, convert
-from ..sources import Locations, Source, as_list
+from ..flags import RunFlags
+from ..run import Output, Run
+from ..runner import Converter, convert
+from ..sources import Locations, Source, as_places
+from ..summary import Summary
 from ..tasks import Task
 from .finding import Capture, Frame, find_capture, read_json
+from .ids import number_ids
 
 _CHUNK_RAYS = 1 << 16
 _CHUNKS_A_SHARD = 512
 
 
 class _Look(NamedTuple):
-    scale: int
+    image_scale: int
     background: tuple[int, ...]
 
 
@@ -55,10 +61,10 @@ def rays2zarr(
         image_scale: Take `rgb/Nx`, or shrink the images N times.
         background: What shows through transparency: "white", "black", or R,G,B from 0 to 255.
     """
-    if len(paths := as_list(src)) != 1:
+    if len(paths := as_places(src)) != 1:
         raise UsageError(f"A store holds one capture, but {len(paths)} sources were given.")
     look = _Look(whole_number("--image-scale", image_scale, 1), _colour(background))
-    capture = find_capture(Path(paths[0]), look.scale)
+    capture = find_capture(paths[0], look.image_scale)
     missing = [frame.id for frame in capture.frames.values() if frame.is_missing]
     if missing and not flags.get("skip_bad"):
         raise FileError(
@@ -68,12 +74,11 @@ def rays2zarr(
         )
     if not capture.frames:
         raise FileError(paths[0], "it lists no frame, so there is nothing to convert.")
-    return convert(
-        functools.partial(_convert, capture, look),
-        [f.image for f in capture.frames.values()],
-        out,
-        flags,
+    sources = [frame.image for frame in capture.frames.values()]
+    converter = Converter(
+        "rays2zarr", lambda run: sources, functools.partial(_convert, capture, look)
     )
+    return convert(converter, out, flags)
 
 
 def _colour(given: str | Sequence[int]) -> tuple[int, ...]:
@@ -87,21 +92,82 @@ def _colour(given: str | Sequence[int]) -> tuple[int, ...]:
 
 
 def _convert(capture: Capture, look: _Look, run: Run, good: list[Source]) -> Output:
-    kept = set(good)
+    old = run.old["rays"] if run.old else {"pixels": [], "frames": [], "splits": {}}
+    options = continued(run, look._asdict(), {"background": _colour("white")})
+    look, kept = _Look(look.image_scale, tuple(options["background"])), set(good)
     frames = [frame for frame in capture.frames.values() if frame.image in kept]
-    cameras: list[Camera] = run.scan(
-        [Task(_camera, (f, look.scale), f.image.size // 8) for f in frames], "scanning"
-    )
+    if run.old:
+        _check_same_capture(run, capture, look, frames, old)
+    cameras, placed = _cameras(run, capture, look, frames)
+    builder = StoreBuilder()
+    pixels = _write_pixels(run, builder, look, frames, cameras)
+    described = old["frames"] + [
+        {"id": f.id, "camera": c} for f, c in zip(frames, placed, strict=True)
+    ]
+    numbers = {frame.id: number for number, frame in enumerate(frames, len(old["frames"]))}
+    splits = dict(old["splits"])
+    for split, names in capture.splits.items():
+        if members := [numbers[name] for name in dict.fromkeys(names) if name in numbers]:
+            splits[split] = splits.get(split, []) + members
+    ids, memo = number_ids(run, described, frames, splits.get("train") or range(len(described)))
+    manifest = new_manifest("rays", "rays2zarr", options)
+    manifest["rays"] = {
+        "pixels": [*old["pixels"], pixels],
+        "frames": described,
+        "ids": ids,
+        "splits": splits,
+        "scene": capture.scene,
+        "points": old.get("points")
+        if capture.points is None
+        else builder.add_index(capture.points),
+        "camera_paths": old.get("camera_paths", {})
+        | {name: [_placed(capture, c) for c in path] for name, path in capture.paths.items()},
+    }
+    run.notes += [f"{split}: {counted(len(members), 'frame')}" for split, members in splits.items()]
+    count = pixels["shape"][0]
+    headline = f"{counted(count, 'ray')} of {counted(len(frames), 'frame')}"
+    arguments = f", {next(iter(splits))!r}" * ("train" not in splits)
+    return Output(manifest, builder.finish(manifest), count, headline, arguments, memo)
+
+
+def _placed(capture: Capture, camera: Camera) -> Any:
+    return camera.in_scene(capture.scene["center"], capture.scene["scale"]).to_json()
+
+
+def _cameras(
+    run: Run, capture: Capture, look: _Look, frames: list[Frame]
+) -> tuple[list[Camera], list[Any]]:
+    """As they are given, and as the manifest has them."""
+    tasks = [Task(_camera, (frame, look.image_scale), frame.image.size // 8) for frame in frames]
+    cameras = run.scan(tasks, "scanning")
+    return cameras, [_placed(capture, camera) for camera in cameras]
+
+
+def _check_same_capture(
+    run: Run, capture: Capture, look: _Look, new: list[Frame], old: Manifest
+) -> None:
+    """New frames must be posed in the coordinates of the old ones."""
+    before = {frame["id"]: frame["camera"] for frame in old["frames"]}
+    for frame in (frame for frame in new if frame.id in before):
+        raise frame.image.error(
+            f"the dataset has another image as its frame {frame.id}. A store holds one capture."
+        )
+    again = [f for f in capture.frames.values() if f.id in before and not f.is_missing]
+    cameras = json.loads(json.dumps(_cameras(run, capture, look, again)[1]))
+    if capture.scene != old["scene"] or cameras != [before[frame.id] for frame in again]:
+        raise ShardmillError(
+            "The scene or the cameras of the dataset's frames have changed, so new frames would "
+            "not line up with them. Convert everything again, with --overwrite."
+        )
+
+
+def _write_pixels(
+    run: Run, builder: StoreBuilder, look: _Look, frames: list[Frame], cameras: list[Camera]
+) -> Manifest:
     starts = np.cumsum([0, *(math.prod(camera.image_size) for camera in cameras)]).tolist()
     chunk = min(_CHUNK_RAYS, starts[-1])
-    spec = ArraySpec(
-        (starts[-1], 3),
-        "uint8",
-        (chunk, 3),
-        (chunk * min(_CHUNKS_A_SHARD, -(-starts[-1] // chunk)), 3),
-        "none",
-    )
-    tasks = []
+    shard = chunk * min(_CHUNKS_A_SHARD, -(-starts[-1] // chunk))
+    spec, tasks = ArraySpec((starts[-1], 3), "uint8", (chunk, 3), (shard, 3), "none"), []
     for cell in spec.shard_cells():
         (first, _), (count, _) = spec.shard_region(cell)
         numbers = range(
@@ -110,77 +176,17 @@ def _convert(capture: Capture, look: _Look, run: Run, good: list[Source]) -> Out
         pieces = [
             _Piece(
                 frames[n].image,
-                look.scale // frames[n].reduced,
+                look.image_scale // frames[n].reduced,
                 cameras[n].image_size,
                 starts[n] - first,
             )
             for n in numbers
         ]
-        tasks.append(
-            Task(_write, (spec, cell, pieces, look.background), 6 * count * pieces[0].factor ** 2)
-        )
-    builder = StoreBuilder(run.scratch)
-    shards = [
-        (cell, w.folder / "shard", w.result)
-        for cell, w in zip(spec.shard_cells(), run.write(tasks), strict=True)
-    ]
-    place = functools.partial(
-        Camera.in_scene, center=capture.scene["center"], scale=capture.scene["scale"]
-    )
-    numbers_by_id = {frame.id: number for number, frame in enumerate(frames)}
-    splits = {
-        s: [numbers_by_id[n] for n in dict.fromkeys(names) if n in numbers_by_id]
-        for s, names in capture.splits.items()
-    }
-    splits = {split: members for split, members in splits.items() if members}
-    described = [
-        {"id": f.id, "camera": place(c).to_json()} for f, c in zip(frames, cameras, strict=True)
-    ]
-    manifest = new_manifest(
-        "rays", "rays2zarr", {"image_scale": look.scale, "background": look.background}
-    )
-    manifest["rays"] = {
-        "pixels": builder.add_array("pixels", spec, ["ray", "rgb"], shards),
-        "frames": described,
-        "ids": _ids(run, frames, splits.get("train") or range(len(frames))),
-        "splits": splits,
-        "scene": capture.scene,
-        "points": None if capture.points is None else builder.add_index(capture.points),
-        "camera_paths": {
-            name: [place(c).to_json() for c in path] for name, path in capture.paths.items()
-        },
-    }
-    run.notes += [f"{split}: {counted(len(members), 'frame')}" for split, members in splits.items()]
-    headline = f"{counted(starts[-1], 'ray')} of {counted(len(frames), 'frame')}"
-    return Output(
-        manifest,
-        builder.finish(manifest),
-        starts[-1],
-        headline,
-        f", {next(iter(splits))!r}" * ("train" not in splits),
-    )
-
-
-def _ids(run: Run, frames: list[Frame], training: Sequence[int]) -> dict[str, list[float]]:
-    found: dict[str, list[float]] = {}
-    for name in dict.fromkeys(name for frame in frames for name in frame.ids):
-        if lacking := [frame.id for frame in frames if name not in frame.ids]:
-            raise ShardmillError(
-                f"Some frames have a {name} id, but not {listing(lacking, 5)}. Give all or "
-                "none one."
-            )
-        values = [frame.ids[name] for frame in frames]
-        ranks = {value: rank for rank, value in enumerate(sorted({values[n] for n in training}))}
-        if name == "time":
-            found[name] = [2 * value / (max(ranks) or 1) - 1 for value in values]
-            continue
-        found[name] = [ranks.get(value, -1) for value in values]
-        if unseen := found[name].count(-1):
-            run.warnings.append(
-                f"{unseen} frames have a {name} id that no training frame has. Their "
-                f"`{name}` is -1."
-            )
-    return found
+        weight = 6 * count * pieces[0].factor ** 2
+        tasks.append(Task(_write, (spec, cell, pieces, look.background), weight))
+    written = zip(spec.shard_cells(), run.write(tasks), strict=True)
+    shards = [(cell, folder / "shard", result) for cell, (folder, result) in written]
+    return builder.add_array("pixels", spec, ["ray", "rgb"], shards)
 
 
 def _camera(frame: Frame, scale: int) -> Camera:
@@ -188,12 +194,12 @@ def _camera(frame: Frame, scale: int) -> Camera:
     if frame.is_missing:
         raise frame.image.error("the image or its camera is missing.")
     with blamed_on(frame.image):
-        size = images.probe_image(Path(frame.image.path).read_bytes()).shape[1::-1]
+        size = images.probe_image(frame.image.file.read_bytes()).shape[1::-1]
     try:
         if isinstance(frame.camera, dict):
             camera = Camera.from_transforms(frame.camera, size)
         else:
-            camera = Camera.from_nerfies(read_json(frame.camera.path))
+            camera = Camera.from_nerfies(read_json(frame.camera.file))
         # A folder of smaller images may have rounded their sizes either way.
         if any(
             abs(n * frame.reduced - full) >= frame.reduced
@@ -219,7 +225,7 @@ def _write(
     rays = np.empty(spec.shard_region(cell)[1], np.uint8)
     for image, factor, size, offset in pieces:
         with blamed_on(image):
-            pixels = images.to_rgb(Path(image.path).read_bytes(), background)
+            pixels = images.to_rgb(image.file.read_bytes(), background)
         pixels = (shrink_image(pixels, factor, size) if factor > 1 else pixels).reshape(-1, 3)
         rays[max(offset, 0) : offset + len(pixels)] = pixels[max(-offset, 0) : len(rays) - offset]
     return write_shard(folder / "shard", spec, cell, rays)

@@ -4,9 +4,8 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,8 @@ from ...formats import npy
 from ...formats.cameras import Camera
 from ...formats.errors import FileError, listing
 from ...formats.manifest import split_name
+from ...formats.places import Place
+from ...formats.remote.path import RemotePath
 from ..options import read_text
 from ..sources import Source, is_clutter, natural_key
 
@@ -51,14 +52,19 @@ class Capture:
     paths: dict[str, list[Camera]] = field(default_factory=dict)
 
 
-def find_capture(src: Path, scale: int) -> Capture:
+def find_capture(src: Place, scale: int) -> Capture:
     if not src.exists():
         raise FileError(src, "no such file or folder. Check the path.")
     folder = src if src.is_dir() else src.parent
+    if isinstance(folder, RemotePath) and not folder.is_web:  # One request, and not one a frame.
+        src = folder.listed() if folder is src else folder.listed() / src.name
     if src.name == "dataset.json" or (src / "dataset.json").exists():
         return _nerfies(folder, scale)
     files = (
-        sorted(p for p in src.iterdir() if re.fullmatch(r"transforms.*\.json", p.name.lower()))
+        sorted(
+            (p for p in src.iterdir() if re.fullmatch(r"transforms.*\.json", p.name.lower())),
+            key=str,
+        )
         if src.is_dir()
         else [src]
     )
@@ -71,7 +77,7 @@ def find_capture(src: Path, scale: int) -> Capture:
     has_train = any(file.stem.lower() == "transforms_train" for file in files)
     for file in (file for file in files if not (has_train and file.stem.lower() == "transforms")):
         with _understood(file):
-            _add_transforms(capture, file, read_json(file), scale)
+            _add_transforms(capture, folder, file, scale)
     if not has_train and "train" in capture.splits:
         held_out = {
             name for split, names in capture.splits.items() if split != "train" for name in names
@@ -82,7 +88,7 @@ def find_capture(src: Path, scale: int) -> Capture:
     return capture
 
 
-def read_json(path: Path | str) -> dict[str, Any]:
+def read_json(path: Place) -> dict[str, Any]:
     try:
         found = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
@@ -93,7 +99,7 @@ def read_json(path: Path | str) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _understood(path: Path) -> Iterator[None]:
+def _understood(path: Place) -> Iterator[None]:
     try:
         yield
     except KeyError as error:
@@ -102,12 +108,12 @@ def _understood(path: Path) -> Iterator[None]:
         raise FileError(path, f"it is not laid out as expected: {error}. Mend it.") from None
 
 
-def _source(folder: Path, name: str, extensions: tuple[str, ...] = _EXTENSIONS) -> Source:
+def _source(folder: Place, name: str, extensions: tuple[str, ...] = _EXTENSIONS) -> Source:
     """A source with no version is missing."""
     for extension in extensions:
-        if os.path.isfile(path := folder / f"{name}{extension}"):
+        if (path := folder / f"{name}{extension}").is_file():
             return Source.at(path, f"{name}{extension}")
-    return Source(str(folder / name), name)
+    return Source(folder / name, name)
 
 
 def _finite(value: Any) -> float:
@@ -116,7 +122,7 @@ def _finite(value: Any) -> float:
     return number
 
 
-def _nerfies(folder: Path, scale: int) -> Capture:
+def _nerfies(folder: Place, scale: int) -> Capture:
     capture = Capture()
     with _understood(path := folder / "dataset.json"):
         listed = read_json(path)
@@ -163,7 +169,8 @@ def _nerfies(folder: Path, scale: int) -> Capture:
             capture.points = ((points - capture.scene["center"]) * capture.scene["scale"]).astype(
                 np.float32
             )
-    for path in sorted(folder.glob("camera-paths/*/*.json"), key=natural_key):
+    cameras: Iterable[Place] = folder.glob("camera-paths/*/*.json")
+    for path in sorted(cameras, key=natural_key):
         if not is_clutter(path.name):
             with _understood(path):
                 capture.paths.setdefault(path.parent.name, []).append(
@@ -172,7 +179,8 @@ def _nerfies(folder: Path, scale: int) -> Capture:
     return capture
 
 
-def _add_transforms(capture: Capture, file: Path, given: dict[str, Any], scale: int) -> None:
+def _add_transforms(capture: Capture, folder: Place, file: Place, scale: int) -> None:
+    given = read_json(file)
     suffix = file.stem.lower().removeprefix("transforms").strip("_-.")
     split = split_name(suffix) if suffix and file.stem.lower().startswith("transforms") else "train"
     shared = {
@@ -193,11 +201,11 @@ def _add_transforms(capture: Capture, file: Path, given: dict[str, Any], scale: 
         overridden = [key for mine, keys in _OVERRIDES.items() if mine in entry for key in keys]
         own = {key: value for key, value in shared.items() if key not in overridden} | entry
         ids = {"time": _finite(entry["time"])} if "time" in entry else {}
-        small = _source(file.parent, path.replace("/", f"_{scale}/", 1))  # nerfstudio's images_N.
+        small = _source(folder, path.replace("/", f"_{scale}/", 1))  # nerfstudio's images_N.
         image, reduced = (
             (small, scale)
             if small.version and "/" in path and {"w", "h"} <= own.keys()
-            else (_source(file.parent, path), 1)
+            else (_source(folder, path), 1)
         )
         frame = Frame(name := _frame_id(path), image, own, reduced, ids)
         earlier = capture.frames.setdefault(name, frame)

@@ -9,9 +9,9 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from ...formats import images
-from ...formats.errors import one_of, whole_number
-from ...formats.folder import Location
+from ...formats.errors import ShardmillError, SourceError, one_of, whole_number
 from ...formats.manifest import Manifest, new_manifest
+from ...formats.places import Location
 from ...formats.segmentation import CLASSES, IGNORE
 from ...formats.shard_series import (
     DEFAULT_SHARD_SIZE,
@@ -20,13 +20,18 @@ from ...formats.shard_series import (
     join_series,
     parse_shard_size,
 )
+from ...formats.staging import Staged
 from ...formats.units import counted, format_shape
+from ..appending import continued
 from ..arrays.base import blamed_on
 from ..arrays.counting import count_runs
-from ..runner import Output, Run, RunFlags, Summary, convert
-from ..sources import Locations, Source, unique_names
+from ..flags import RunFlags
+from ..run import Output, Run, unless_bad
+from ..runner import Converter, convert
+from ..sources import Locations, Source, find_sources, unique_names
+from ..summary import Summary
 from ..tasks import Task, grouped
-from .finding import Archives, Blob, Scene, find_scenes
+from .finding import Archives, Blob, Scene, find_scenes, is_container, list_contents
 
 _TO_TRAIN_IDS = np.full(256, IGNORE, np.uint8)
 _TO_TRAIN_IDS[[label_id for label_id, _, _ in CLASSES]] = range(len(CLASSES))
@@ -60,20 +65,27 @@ def cityscapes2wds(
         one_of("--labels", labels, ("auto", "ids", "train-ids")),
         parse_shard_size(shard_size),
     )
-    notes: list[str] = []
-    scenes = {
-        scene.image.source: scene
-        for scene in find_scenes(src, coarse, notes, labels == "train-ids")
-    }
+    files, scenes = find_sources(src, ("",)), dict[Source, Scene]()
 
-    def converter(run: Run, good: list[Source]) -> Output:
-        run.notes += notes
-        run.owners = {
-            str(b.source): s for s in good for b in (scenes[s].label, scenes[s].instances) if b
-        }
-        return _convert(run, [scenes[source] for source in good], options)
+    def find(run: Run) -> list[Source]:
+        listed = run.scan(
+            [Task(list_contents, (f,), f.size // 8) for f in files if is_container(f)]
+        )
+        listed += [list_contents(file) for file in files if not is_container(file)]
+        for scene in find_scenes(listed, coarse, run.notes, labels == "train-ids"):
+            scenes[image := scene.image.source] = scene
+            run.owners |= {blob.source: image for blob in (scene.label, scene.instances) if blob}
+        return [*scenes]
 
-    return convert(converter, [*scenes], out, flags)
+    def convert_some(run: Run, good: list[Source]) -> Output:
+        defaults = {"image_format": "tiff", "quality": 95, "instances": False}
+        chosen = continued(run, vars(options), defaults, ("labels", "shard_size", "quality"))
+        return _convert(run, [scenes[source] for source in good], _Options(**chosen))
+
+    def identify(source: Source) -> str:
+        return f"{scenes[source].split}/{scenes[source].id}"
+
+    return convert(Converter("cityscapes2wds", find, convert_some, identify), out, flags)
 
 
 @dataclass(frozen=True)
@@ -98,71 +110,68 @@ class _Sample(NamedTuple):
 
 
 def _convert(run: Run, scenes: list[Scene], options: _Options) -> Output:
-    batches = grouped(scenes, lambda scene: 1, 1 if run.skips_bad else 32)
-    tasks = [
-        Task(
-            _count,
-            (batch, options.instances),
-            sum(
-                s.label.source.size if s.label and not s.label.source.key else 30_000 for s in batch
-            ),
-        )
-        for batch in batches
-    ]
-    found = dict(zip(scenes, itertools.chain(*run.scan(tasks, "scanning")), strict=True))
+    batches = grouped(scenes, lambda scene: 1, 32)
+    tasks = [Task(_count, (batch, options.instances), 30_000 * len(batch)) for batch in batches]
+    counts = unless_bad([*itertools.chain(*run.scan(tasks, "scanning"))])
+    found = dict(zip(scenes, counts, strict=True))
     manifest = new_manifest("segmentation", "cityscapes2wds", vars(options))
-    splits: dict[str, Manifest] = {}
-    plans = {}
+    old: dict[str, Manifest] = run.old["splits"] if run.old else {}
+    splits, plans = dict(old), {}
     for split, members in itertools.groupby(scenes, lambda scene: scene.split):
         labels = {scene: found[scene] for scene in members}
-        mapped = _already_mapped(run, labels, options.labels)
-        keys = unique_names((scene.id for scene in labels), 80)
-        samples = [
-            _Sample(k, s, m, math.prod(labels[s].shape))
-            for k, s, m in zip(keys, labels, mapped, strict=True)
-        ]
-        plans[split] = grouped(
-            samples,
-            lambda s: int(s.pixels * _BYTES_A_PIXEL[options.image_format]),
-            options.shard_size,
-        )
-        pixels = sum(
-            c.counts if m else np.bincount(_TO_TRAIN_IDS, c.counts, 256)
-            for c, m in zip(labels.values(), mapped, strict=True)
-        )
-        splits[split] = manifest | {
-            "segmentation": _describe(
-                split, samples[0].scene.annotation, np.asarray(pixels, np.int64)
-            )
-        }
-        run.notes.append(
-            f"{split}: {counted(len(samples), 'image')}, {samples[0].scene.annotation}"
-        )
-        if split == "test":
-            run.notes.append(
-                "The test split has no real labels: Cityscapes withholds them, so its "
-                "pixels are ignored."
-            )
+        samples, pixels = _plan_split(run, split, labels, options.labels)
+        most_pixels = int(options.shard_size / _BYTES_A_PIXEL[options.image_format])
+        plans[split] = grouped(samples, lambda sample: sample.pixels, most_pixels)
+        described = _describe(split, samples[0].scene.annotation, pixels, old.get(split))
+        splits[split] = manifest | {"segmentation": described}
     tasks = [
         Task(_write, (group, options), sum(s.pixels for s in group))
         for plan in plans.values()
         for group in plan
     ]
-    written, staged = iter(run.write(tasks)), dict[str, Path]()
+    written, staged = iter(run.write(tasks)), Staged()
     for split, plan in plans.items():
-        files = join_series(splits[split], [next(written) for _ in plan])
+        files = join_series(splits[split], [next(written) for _ in plan], old.get(split))
         staged |= {f"{split}/{name}": path for name, path in files.items()}
     first = "train" if "train" in splits else next(iter(splits))
-    return Output(
-        manifest | {"splits": splits},
-        staged,
-        len(scenes),
-        counted(len(scenes), "image"),
-        f", {first!r}",
+    headline = counted(len(scenes), "image")
+    return Output(manifest | {"splits": splits}, staged, len(scenes), headline, f", {first!r}")
+
+
+def _plan_split(
+    run: Run, split: str, labels: dict[Scene, _Counted], told: str
+) -> tuple[list[_Sample], np.ndarray]:
+    """Its samples, and how many pixels have each train id."""
+    mapped = _already_mapped(run, labels, told)
+    earlier = (entry["id"].partition("/") for entry in run.ledger["sources"])
+    taken = unique_names((name for where, _, name in earlier if where == split), 80)
+    keys = unique_names((scene.id for scene in labels), 80, taken)
+    samples = [
+        _Sample(k, s, m, math.prod(labels[s].shape))
+        for k, s, m in zip(keys, labels, mapped, strict=True)
+    ]
+    pixels = sum(
+        c.counts if m else np.bincount(_TO_TRAIN_IDS, c.counts, 256)
+        for c, m in zip(labels.values(), mapped, strict=True)
     )
+    run.notes.append(f"{split}: {counted(len(samples), 'image')}, {samples[0].scene.annotation}")
+    if split == "test":
+        run.notes.append(
+            "The test split has no real labels: Cityscapes withholds them, so its pixels are "
+            "ignored."
+        )
+    return samples, np.asarray(pixels, np.int64)
 
 
-def _describe(split: str, annotation: str, pixels: np.ndarray) -> Manifest:
+def _describe(split: str, annotation: str, pixels: np.ndarray, old: Manifest | None) -> Manifest:
+    if before := old and old["segmentation"]:
+        if before["annotation"] != annotation:
+            raise ShardmillError(
+                f"The dataset's {split} has {before['annotation']} labels, and the new images have "
+                f"{annotation}. Give the same kind, or make a separate dataset."
+            )
+        pixels[: len(CLASSES)] += [entry["pixels"] for entry in before["classes"]]
+        pixels[IGNORE] += before["ignored_pixels"]
     classes = [
         {"name": name, "color": color, "pixels": int(n)}
         for (_, name, color), n in zip(CLASSES, pixels, strict=False)
@@ -211,14 +220,18 @@ def _already_mapped(run: Run, labels: dict[Scene, _Counted], told: str) -> list[
     return mapped
 
 
-def _count(scenes: list[Scene], instances: bool) -> list[_Counted]:
-    found = []
+def _count(scenes: list[Scene], instances: bool) -> list[_Counted | SourceError]:
+    """Errors are results, so that one bad scene does not hide the next."""
+    found: list[_Counted | SourceError] = []
     with Archives() as archives:
         for scene in scenes:
-            if instances:
-                _needed(scene, scene.instances, "instanceIds")
-            label = _label(scene, archives)
-            found.append(_Counted(label.shape, np.bincount(*count_runs(label), 256)))
+            try:
+                if instances:
+                    _needed(scene, scene.instances, "instanceIds")
+                label = _label(scene, archives)
+                found.append(_Counted(label.shape, np.bincount(*count_runs(label), 256)))
+            except SourceError as error:
+                found.append(error)
     return found
 
 

@@ -4,15 +4,17 @@ import contextlib
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ...formats.errors import ShardmillError
 from ...formats.manifest import split_name
+from ...formats.places import Place
 from ..arrays.base import blamed_on
-from ..sources import Locations, Source, find_sources, is_clutter
+from ..arrays.numpy_files import open_zip
+from ..sources import Source, is_clutter
 from .tfrecords import MOST_RECORD_BYTES, read_example, record_offsets
 
 _PNG = re.compile(
@@ -38,15 +40,21 @@ class Blob:
     def read(self, archives: "Archives") -> bytes:
         with blamed_on(self.source):
             if self.feature:
-                if self.feature not in (example := read_example(self.source.path, self.offset)):
+                with self.source.file.open("rb") as file:
+                    example = read_example(file, self.offset)
+                if self.feature not in example:
                     raise ValueError(f"the record has no {self.feature}")
                 return example[self.feature]
             if not self.source.key:
-                return Path(self.source.path).read_bytes()
-            archive = archives.open(self.source.path)
+                return self.source.file.read_bytes()
+            archive = archives.open(self.source.file)
             if (size := archive.getinfo(self.source.key).file_size) > MOST_RECORD_BYTES:
                 raise ValueError(f"it would unpack to {size:,} bytes, over the limit of 1 GiB")
             return archive.read(self.source.key)
+
+
+Found = tuple[int, str, str, str, Blob]
+"""A PNG: how much its container is preferred, its split, id and part, and itself."""
 
 
 class Archives(contextlib.ExitStack):
@@ -54,11 +62,11 @@ class Archives(contextlib.ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._open: dict[str, zipfile.ZipFile] = {}
+        self._open: dict[Place, zipfile.ZipFile] = {}
 
-    def open(self, path: str) -> zipfile.ZipFile:
+    def open(self, path: Place) -> zipfile.ZipFile:
         if path not in self._open:
-            self._open[path] = self.enter_context(zipfile.ZipFile(path))
+            self._open[path] = self.enter_context(open_zip(path))
         return self._open[path]
 
 
@@ -73,11 +81,12 @@ class Scene(NamedTuple):
 
 
 def find_scenes(
-    src: Locations, coarse: bool, notes: list[str], prefer_train_ids: bool = False
+    contents: Iterable[list[Found]], coarse: bool, notes: list[str], prefer_train_ids: bool = False
 ) -> list[Scene]:
+    """Pair what `list_contents` gave for each source."""
     found: dict[tuple[str, str], dict[str, tuple[int, Blob]]] = {}
-    for source in find_sources(src, ("",)):
-        for rank, split, name, part, blob in _contents(source):
+    for listed in contents:
+        for rank, split, name, part, blob in listed:
             # A tree often lies beside the zips that it came from.
             earlier_rank, earlier = found.setdefault((split, name), {}).setdefault(
                 part, (rank, blob)
@@ -123,12 +132,19 @@ def find_scenes(
 
 
 def _place(blob: Blob) -> tuple[str, str, int]:
-    return os.path.realpath(blob.source.path), blob.source.key, blob.offset
+    return *blob.source.identity, blob.offset
 
 
-def _contents(source: Source) -> Iterator[tuple[int, str, str, str, Blob]]:
-    """For each PNG: how much its container is preferred, its split, id and part, and itself."""
-    name = os.path.basename(source.path)
+def is_container(source: Source) -> bool:
+    return source.file.suffix.lower() == ".zip" or bool(_RECORDS.fullmatch(source.file.name))
+
+
+def list_contents(source: Source) -> list[Found]:
+    return [*_contents(source)]
+
+
+def _contents(source: Source) -> Iterator[Found]:
+    name = source.file.name
     if (match := _PNG.fullmatch(name)) and "demoVideo" not in Path(source.path).parts:
         yield (
             0,
@@ -138,7 +154,7 @@ def _contents(source: Source) -> Iterator[tuple[int, str, str, str, Blob]]:
             Blob(source),
         )
     elif name.lower().endswith(".zip"):
-        with blamed_on(source), zipfile.ZipFile(source.path) as archive:
+        with blamed_on(source), open_zip(source.file) as archive:
             members = archive.namelist()
         for member in members:
             parts = PurePosixPath(member.replace("\\", "/")).parts
@@ -151,22 +167,33 @@ def _contents(source: Source) -> Iterator[tuple[int, str, str, str, Blob]]:
                 yield 1, _split(parts, inside), match[1], match[2].lower(), Blob(inside)
     elif match := _RECORDS.fullmatch(name):
         _check_series(source)
-        for offset in record_offsets(source.path):
-            place = f"record at byte {offset}"
-            try:
-                image_id = read_example(source.path, offset)["image_id"].decode()
-            except (ValueError, KeyError):  # It fails again in its task, where it can be skipped.
-                image_id = f"{name} {place}"
-            inside = replace(source, name=f"{source.name}:{place}", key=place)
-            for part, feature in _FEATURES.items():
-                yield 2, split_name(match[1].lower()), image_id, part, Blob(inside, offset, feature)
+        with source.file.open("rb") as file:
+            for offset in record_offsets(file):
+                place = f"record at byte {offset}"
+                try:
+                    image_id = read_example(file, offset)["image_id"].decode()
+                except (
+                    ValueError,
+                    KeyError,
+                ):  # It fails again in its task, where it can be skipped.
+                    image_id = f"{name} {place}"
+                inside = replace(source, name=f"{source.name}:{place}", key=place)
+                for part, feature in _FEATURES.items():
+                    yield (
+                        2,
+                        split_name(match[1].lower()),
+                        image_id,
+                        part,
+                        Blob(inside, offset, feature),
+                    )
 
 
 def _check_series(source: Source) -> None:
     """A file that is one of a numbered series is no use if another is lost."""
-    if match := re.fullmatch(r"(.*-)(\d+)-of-(\d{1,6})", source.path):
+    if match := re.fullmatch(r"(.*-)(\d+)-of-(\d{1,6})", source.file.name):
         for number in range(int(match[3])) if int(match[2]) in (0, int(match[3]) - 1) else ():
-            if not os.path.exists(path := f"{match[1]}{number:0{len(match[2])}d}-of-{match[3]}"):
+            path = source.file.parent / f"{match[1]}{number:0{len(match[2])}d}-of-{match[3]}"
+            if not path.exists():
                 raise ShardmillError(f"{path}: this file of the series is missing. Copy it again.")
 
 

@@ -4,7 +4,7 @@ import functools
 import os
 import struct
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 import google_crc32c
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -13,23 +13,23 @@ from google.protobuf.message import DecodeError
 MOST_RECORD_BYTES = 1 << 30
 
 
-def record_offsets(path: str) -> Iterator[int]:
+def record_offsets(file: BinaryIO) -> Iterator[int]:
     """Where each record starts. A broken one is the last, and reading it tells what is wrong."""
-    with open(path, "rb") as file:
-        offset, size = 0, os.fstat(file.fileno()).st_size
-        while offset < size:
-            yield offset
-            try:
-                offset += 16 + _length(os.pread(file.fileno(), 12, offset))
-            except ValueError:
-                return
+    offset, size = 0, file.seek(0, os.SEEK_END)
+    while offset < size:
+        yield offset
+        file.seek(offset)
+        try:
+            offset += 16 + _length(file.read(12))
+        except ValueError:
+            return
 
 
-def read_example(path: str, offset: int) -> dict[str, bytes]:
+def read_example(file: BinaryIO, offset: int) -> dict[str, bytes]:
     """The features that hold bytes."""
-    with open(path, "rb") as file:
-        length = _length(os.pread(file.fileno(), 12, offset))
-        data = memoryview(os.pread(file.fileno(), length + 4, offset + 12))
+    file.seek(offset)
+    length = _length(file.read(12))
+    data = memoryview(file.read(length + 4))
     if len(data) < length + 4:
         raise ValueError("the file is cut short")
     if _masked_crc(data[:length]) != data[length:]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ...formats.places import Place
 from ..options import read_text
 from ..sources import Source
 
@@ -10,14 +11,14 @@ SUFFIXES = (".mcap", ".mcap.zstd", ".mcap.zst")
 _ROOT = "rosbag2_bagfile_information"
 
 
-def is_bag(folder: Path) -> bool:
+def is_bag(folder: Place) -> bool:
     metadata = folder / "metadata.yaml"
     return metadata.is_file() and _ROOT.encode() in metadata.read_bytes()
 
 
-def bag_parts(source: Source) -> list[Path]:
+def bag_parts(source: Source) -> list[Place]:
     """The files of a recording, in order."""
-    if not (folder := Path(source.path)).is_dir():
+    if not (folder := source.file).is_dir():
         return [folder]
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError

@@ -26,6 +26,9 @@ _BOOKKEEPING = re.compile(
     r"(rcl_interfaces|rosbag2_interfaces|rosgraph_msgs|tf2_msgs|diagnostic_msgs)/|foxglove\.Log$"
 )
 
+Settled = dict[str, Any]
+"""What the first log decided of a field, for the ledger."""
+
 
 def choose(streams: Streams, options: LogOptions, notes: list[str]) -> tuple[list[Field], Timing]:
     if options.origins:
@@ -67,6 +70,28 @@ def choose(streams: Streams, options: LogOptions, notes: list[str]) -> tuple[lis
     return fields, timing
 
 
+def settled(field: Field) -> Settled:
+    joints = [r.all_joints if isinstance(r, Joints) else () for r in field.readings]
+    facts = {"origin": field.origin, "align": field.align, "seems_latched": field.seems_latched}
+    return facts | {"joints": joints}
+
+
+def choose_again(streams: Streams, options: LogOptions, earlier: dict[str, Settled]) -> list[Field]:
+    """A dataset's fields in a new log, as if that had been converted along with the first."""
+    parts = {name: _split(streams, facts["origin"]) for name, facts in earlier.items()}
+    _prepare(streams, [topic for each in parts.values() for topic, _ in each])
+    fields = []
+    for name, facts in earlier.items():
+        readings = tuple(
+            _reading(streams, topic, path, options.images, tuple(joints))
+            for (topic, path), joints in zip(parts[name], facts["joints"], strict=False)
+        )
+        fields.append(
+            Field(name, facts["origin"], readings, facts["align"], facts["seems_latched"])
+        )
+    return fields
+
+
 def _split(streams: Streams, origin: str) -> list[tuple[str, Path]]:
     """TOPIC[:PATH] joined by +. A topic's own name may hold either sign."""
     names = sorted([*streams.log.channels, *attachments_of(streams.log)], key=len, reverse=True)
@@ -99,7 +124,9 @@ def _field(
     return Field(name, origin, readings)
 
 
-def _reading(streams: Streams, topic: str, path: Path, images: ImageOptions) -> Reading:
+def _reading(
+    streams: Streams, topic: str, path: Path, images: ImageOptions, joints: tuple[str, ...] = ()
+) -> Reading:
     attachment = None if topic in streams.log.channels else attachments_of(streams.log).get(topic)
     if attachment and is_movie(attachment):
         return Video(topic, (), images, images.format or "png")
@@ -107,7 +134,7 @@ def _reading(streams: Streams, topic: str, path: Path, images: ImageOptions) -> 
     message = _example(stream)
     try:
         if not attachment and is_joint_state(message) and (path or QUANTITIES)[0] in QUANTITIES:
-            return Joints.of(streams, topic, path or QUANTITIES[:1])
+            return Joints.of(streams, topic, path or QUANTITIES[:1], joints)
         if is_video(message) and path in ((), ("data",)):
             return Video(topic, (), images, images.format or "png")
         if path == ("data",) and (is_raw_image(message) or is_compressed(message)):

@@ -4,27 +4,31 @@ import dataclasses
 import functools
 import itertools
 import os
+from collections.abc import Iterator
 from typing import Any, Unpack
 
 from ...formats.episodes import RESERVED, rgb_layout
-from ...formats.errors import UsageError
-from ...formats.folder import Location
+from ...formats.errors import UsageError, listing
 from ...formats.layouts import describe_layout, plain_size
 from ...formats.manifest import Manifest, new_manifest
+from ...formats.places import Location, Place
 from ...formats.shard_series import join_series
 from ...formats.units import counted
+from ..appending import continued
 from ..options import check_field_names
-from ..runner import Output, Run, Summary, convert
+from ..run import Output, Run
+from ..runner import Converter, convert
 from ..sources import Locations, Source, find_sources, unique_names
 from ..statistics import describe, merge_tallies, quantile
+from ..summary import Summary
 from ..tasks import Task, grouped
 from .bags import SUFFIXES, is_bag
-from .choosing import choose
+from .choosing import Settled, choose, choose_again, settled
 from .clocks import Streams
 from .episode_values import read_table
 from .joints import Joints
 from .log import Log
-from .options import LogFlags, LogOptions, parse_selection, take_options
+from .options import LogFlags, LogOptions, Timing, parse_selection, take_options
 from .readings import Field
 from .timing import format_duration
 from .writing import Recording, constant_member, member_of, stats_shape, write_logs
@@ -52,39 +56,93 @@ def mcap2wds(src: Locations, out: Location, **flags: Unpack[LogFlags]) -> Summar
     if not sources:
         raise UsageError(f"--select {given['select']} leaves none of the {len(found)} logs.")
     values = read_table(given["episode_values"], sources) if "episode_values" in given else {}
-    return convert(functools.partial(_convert, options, values), sources, out, flags)
+    converter = Converter(
+        "mcap2wds", lambda run: sources, functools.partial(_convert, options, values)
+    )
+    return convert(converter, out, flags)
 
 
 def _convert(
     options: LogOptions, values: dict[Source, dict[str, Any]], run: Run, sources: list[Source]
 ) -> Output:
-    with Log(sources[0], run.scratch, options.recover) as log:
-        fields, timing = choose(streams := Streams(log, options.clock), options, run.notes)
+    old = run.old["episodes"] if run.old else {"fields": {}, "list": []}
+    memo = run.ledger["memo"] or {"fields": {}, "tallies": {}}
+    options = _continuing(run, options)
+    ((fields, timing, notes, known),) = run.scan(
+        [Task(_settle, (sources[0], run.scratch, options, memo["fields"]), 0)]
+    )
     options = dataclasses.replace(options, timing=timing)
     constants = values.get(sources[0], {}) | ({"task": ""} if options.task else {})
     check_field_names(
         [*(f.name for f in fields), *values.get(sources[0], ()), *["task"] * bool(options.task)],
         RESERVED,
     )
+    described = _describe_fields(fields, constants, options)
+    if run.old:
+        _check_appended(sources[0], described, old["fields"])
+    stems = unique_names((s.stem for s in sources), besides=(e["key"] for e in old["list"]))
     recordings = [
-        Recording(source, stem, values.get(source, {}), {} if number else streams.made)
-        for number, (source, stem) in enumerate(
-            zip(sources, unique_names(s.stem for s in sources), strict=True)
-        )
+        Recording(source, stem, values.get(source, {}), {} if number else known)
+        for number, (source, stem) in enumerate(zip(sources, stems, strict=True))
     ]
-    groups = grouped(
-        recordings,
-        lambda r: max(r.source.size, min(options.shard_size // _LOGS_A_TASK, 1 << 20)),
-        options.shard_size,
-    )
+    least = min(options.shard_size // _LOGS_A_TASK, 1 << 20)
+    groups = grouped(recordings, lambda r: max(r.source.size, least), options.shard_size)
     written = run.write(
         [Task(write_logs, (g, fields, options), sum(r.source.size for r in g)) for g in groups]
     )
     results = [result for _, result in written]
+    manifest = new_manifest("episodes", "mcap2wds", options.to_json())
+    episodes = [episode for result in results for episode in result["episodes"]]
+    manifest["episodes"] = {
+        "steps_per_sample": options.steps_per_sample,
+        "fields": described,
+        "list": old["list"] + episodes,
+    }
+    gathered = [memo["tallies"], *(result["stats"] for result in results)]
+    tallies = {
+        name: merge_tallies(parts)
+        for name in described
+        if (parts := [each[name] for each in gathered if name in each])
+    }
+    shapes = {f.name: stats_shape(f) for f in fields if f.kind in ("number", "array")}
+    manifest["stats"] = {n: describe(t, shapes.get(n, ()), _QUANTILES) for n, t in tallies.items()}
+    staged = join_series(manifest, [(w.folder, w.result["series"]) for w in written], run.old)
+    run.notes += notes + _notes(manifest, fields, results)
+    run.warnings += [
+        *_order_warnings(fields),
+        *(w for result in results for w in result["warnings"]),
+    ]
+    steps = sum(episode["length"] for episode in episodes)
+    headline = f"{counted(steps, 'step')} in {counted(len(episodes), 'episode')}"
+    memo = {"fields": {field.name: settled(field) for field in fields}, "tallies": tallies}
+    return Output(manifest, staged, steps, headline, memo=memo)
 
-    made = dataclasses.asdict(options) | {"images": options.images._asdict()}
-    manifest = new_manifest("episodes", "mcap2wds", made)
-    described = {
+
+def _continuing(run: Run, options: LogOptions) -> LogOptions:
+    """With the options of the dataset that is being appended to, where none are given."""
+    if not run.old:
+        return options
+    defaults = LogOptions.parse({}).to_json()
+    del defaults["recover"]
+    free = ("recover", "shard_size", "tolerance", "split_gap", "trim", "image_quality", "metadata")
+    return LogOptions.from_json(continued(run, options.to_json(), defaults, free))
+
+
+def _settle(
+    source: Source, scratch: Place, options: LogOptions, earlier: dict[str, Settled]
+) -> tuple[list[Field], Timing, list[str], dict[object, Any]]:
+    notes: list[str] = []
+    with Log(source, scratch, options.recover) as log:
+        streams = Streams(log, options.clock)
+        if earlier:
+            return choose_again(streams, options, earlier), options.timing, notes, streams.made
+        return *choose(streams, options, notes), notes, streams.made
+
+
+def _describe_fields(
+    fields: list[Field], constants: dict[str, Any], options: LogOptions
+) -> Manifest:
+    described: Manifest = {
         f.name: {
             "member": member_of(f.name, f.readings[0].extension, options),
             "kind": f.kind,
@@ -100,38 +158,31 @@ def _convert(
             "kind": "text" if isinstance(value, str) else "number",
             "columns": [],
         }
-    episodes = [episode for result in results for episode in result["episodes"]]
-    manifest["episodes"] = {
-        "steps_per_sample": options.steps_per_sample,
-        "fields": described,
-        "list": episodes,
-    }
-    shapes = {
-        field.name: stats_shape(field) for field in fields if field.kind in ("number", "array")
-    }
-    manifest["stats"] = {
-        name: describe(merge_tallies(tallies), shapes.get(name, ()), _QUANTILES)
-        for name in described
-        if (tallies := [result["stats"][name] for result in results if name in result["stats"]])
-    }
-    staged = join_series(manifest, [(folder, result["series"]) for folder, result in written])
-    for a, b in itertools.combinations(fields, 2):
-        if (
-            isinstance(a.readings[0], Joints)
-            and a.readings[0].all_joints
-            and a.columns != b.columns
-            and {*a.columns} == {*b.columns}
-        ):
-            run.warnings.append(
-                f"{a.name} and {b.name} have the same joints in different orders. Name "
-                f"them, as in position[{','.join(a.columns)}]."
+    return described
+
+
+def _check_appended(source: Source, new: Manifest, old: Manifest) -> None:
+    if [*new] != [*old]:
+        raise UsageError(
+            f"The dataset has the fields {listing(old)}, and this append has {listing(new)}. Give "
+            "the same columns in --episode-values."
+        )
+    for name, key in itertools.product(new, ("member", "columns")):
+        if new[name][key] != old[name][key]:
+            raise source.error(
+                f"its {name} has the {key} {new[name][key]}, but the dataset's has "
+                f"{old[name][key]}. Make a separate dataset."
             )
-    run.notes += _notes(manifest, fields, results)
-    run.warnings += [warning for result in results for warning in result["warnings"]]
-    steps = sum(episode["length"] for episode in episodes)
-    return Output(
-        manifest, staged, steps, f"{counted(steps, 'step')} in {counted(len(episodes), 'episode')}"
-    )
+
+
+def _order_warnings(fields: list[Field]) -> Iterator[str]:
+    for a, b in itertools.combinations(fields, 2):
+        unnamed = isinstance(a.readings[0], Joints) and a.readings[0].all_joints
+        if unnamed and a.columns != b.columns and {*a.columns} == {*b.columns}:
+            yield (
+                f"{a.name} and {b.name} have the same joints in different orders. Name them, as in "
+                f"position[{','.join(a.columns)}]."
+            )
 
 
 def _notes(manifest: Manifest, fields: list[Field], results: list[dict[str, Any]]) -> list[str]:

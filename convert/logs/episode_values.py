@@ -10,7 +10,7 @@ import numpy as np
 
 from ...formats.episodes import RESERVED
 from ...formats.errors import FileError, listing, suggest
-from ...formats.folder import Location
+from ...formats.places import Location, Place, place_of
 from ..options import check_field_names, read_text
 from ..sources import Source
 from .log import Log
@@ -18,9 +18,9 @@ from .log import Log
 _FLOAT = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan", re.IGNORECASE)
 
 
-def read_table(path: Location, sources: list[Source]) -> dict[Source, dict[str, Any]]:
+def read_table(location: Location | Place, sources: list[Source]) -> dict[Source, dict[str, Any]]:
     """Each log's row. The first column names the log, and the first row the fields."""
-    path, text = os.fspath(path), re.sub(r"\Asep=.\n", "", read_text(path))
+    path, text = str(place_of(location)), re.sub(r"\Asep=.\n", "", read_text(location))
     heading = next((line for line in text.split("\n") if line.strip(" ,;\t")), "")
     delimiter = max(",;\t", key=heading.count)
     try:

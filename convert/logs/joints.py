@@ -89,15 +89,17 @@ class Joints(Numbers):
     all_joints: tuple[str, ...]
 
     @classmethod
-    def of(cls, streams: Streams, topic: str, path: Path) -> "Joints":
-        """Raises ValueError."""
+    def of(cls, streams: Streams, topic: str, path: Path, known: tuple[str, ...]) -> "Joints":
+        """`known` is the topic's joints, if an earlier log has settled them. Raises ValueError."""
         stream, rosters = streams.get(topic), _rosters(streams, topic)
         used = (
             [0]
             if rosters.of_message is None
             else dict.fromkeys(rosters.of_message[stream.order].tolist())
         )
-        known = tuple(dict.fromkeys(name for number in used for name in rosters.lists[number]))
+        known = known or tuple(
+            dict.fromkeys(name for number in used for name in rosters.lists[number])
+        )
         chosen: Any = path[1] if len(path) == 2 else ()
         if named := isinstance(chosen, tuple) and not all(
             n.lstrip("-").isdigit() and n not in known for n in chosen

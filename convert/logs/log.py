@@ -16,6 +16,7 @@ import zstandard
 from mcap.records import Channel, Schema
 
 from ...formats.errors import SourceError, suggest
+from ...formats.places import Place, size_of
 from ..arrays.base import OUR_DISK
 from ..sources import Source
 from .bags import bag_parts
@@ -40,7 +41,7 @@ class _Channel:
 class Log:
     """Every failure is a `SourceError` that names the recording."""
 
-    def __init__(self, source: Source, scratch: Path, recover: bool) -> None:
+    def __init__(self, source: Source, scratch: Place, recover: bool) -> None:
         self.source, self.files = source, list[McapFile]()
         self.warnings: list[str] = []
         self._chunks: OrderedDict[tuple[int, int], memoryview] = OrderedDict()
@@ -196,16 +197,20 @@ class Topic:
             ) from None
 
 
-def _open(path: Path, scratch: Path, opened: contextlib.ExitStack) -> IO[bytes]:
+def _open(path: Place, scratch: Place, opened: contextlib.ExitStack) -> IO[bytes]:
+    """A local file of plain MCAP. It is read in many small pieces, so a remote one is copied."""
     file = opened.enter_context(path.open("rb"))
-    if file.read(4) != _ZSTD_MAGIC:
+    is_packed = file.read(4) == _ZSTD_MAGIC
+    if isinstance(path, Path) and not is_packed:
         return file
     file.seek(0)
-    plain = opened.enter_context(tempfile.TemporaryFile(dir=scratch))  # noqa: SIM115
-    with zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True) as reader:
+    folder = scratch if isinstance(scratch, Path) else None
+    plain = opened.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+    unpacker = zstandard.ZstdDecompressor()
+    with unpacker.stream_reader(file, read_across_frames=True) if is_packed else file as reader:
         while block := reader.read(1 << 20):
             plain.write(block)
-            if plain.tell() > _MOST_RATIO * path.stat().st_size + (1 << 28):
+            if plain.tell() > _MOST_RATIO * size_of(path) + (1 << 28):
                 raise ValueError(f"it unpacks to over {_MOST_RATIO:,} times its size")
     plain.flush()
     return plain

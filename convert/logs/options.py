@@ -1,7 +1,6 @@
 """The options of `mcap2wds`, from flags, keywords or a TOML file."""
 
 import math
-import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -10,11 +9,11 @@ from typing import Any, Self
 
 from ...formats.episodes import RESERVED
 from ...formats.errors import FileError, UsageError, one_of, suggest, whole_number
-from ...formats.folder import Location
+from ...formats.places import Location, Place, place_of
 from ...formats.shard_series import DEFAULT_SHARD_SIZE, parse_shard_size
 from ...formats.units import parse_shape
+from ..flags import RunFlags
 from ..options import Assignments, assignments, check_field_names, read_text
-from ..runner import RunFlags
 from .clocks import CLOCKS
 from .paths import parse_slice
 from .sensors import ImageOptions
@@ -112,6 +111,20 @@ class LogOptions:
             parse_shard_size(given.get("shard_size", DEFAULT_SHARD_SIZE)),
         )
 
+    def to_json(self) -> dict[str, Any]:
+        """Flat, as a manifest has them."""
+        own = {
+            name: value for name, value in vars(self).items() if name not in ("timing", "images")
+        }
+        return own | vars(self.timing) | {f"image_{n}": v for n, v in self.images._asdict().items()}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        flat: Any = {n: tuple(v) if isinstance(v, list) else v for n, v in saved.items()}
+        timing = Timing(*(flat.pop(name) for name in Timing.__annotations__))
+        images = ImageOptions(*(flat.pop(f"image_{name}") for name in ImageOptions._fields))
+        return cls(**flat, timing=timing, images=images)
+
 
 def take_options(flags: LogFlags) -> dict[str, Any]:
     """Remove this converter's flags, and put them over those of the `config` file."""
@@ -119,7 +132,7 @@ def take_options(flags: LogFlags) -> dict[str, Any]:
     given = {name: value for name in OWN if (value := rest.pop(name, None)) is not None}
     if (path := given.pop("config", None)) is None:
         return given
-    saved = _read_config(path)
+    saved = _read_config(place_of(path))
     if any(given.get(name) for name in ("sync", "fps", "by_index")):
         saved = {
             name: value for name, value in saved.items() if name not in ("sync", "fps", "by_index")
@@ -141,15 +154,13 @@ def parse_selection(value: str | slice | None) -> slice:
     raise UsageError(f"--select must be a slice, such as 0:10 or ::2, not {value!r}.")
 
 
-def _read_config(path: Location) -> dict[str, Any]:
+def _read_config(path: Place) -> dict[str, Any]:
     try:
         saved = {
             key.replace("-", "_"): value for key, value in tomllib.loads(read_text(path)).items()
         }
     except tomllib.TOMLDecodeError as error:
-        raise FileError(
-            os.fspath(path), f"it is not valid TOML: {error}. Mend that line."
-        ) from None
+        raise FileError(path, f"it is not valid TOML: {error}. Mend that line.") from None
     if "fields" in saved and "field" not in saved:
         saved["field"] = saved.pop("fields")
     for key in (key for key in saved if key not in OWN or key == "config"):
@@ -164,7 +175,10 @@ def _read_config(path: Location) -> dict[str, Any]:
     for key in saved.keys() & {"field", "align"}:
         saved[key] = _flat(saved[key]) if isinstance(saved[key], dict) else saved[key]
     if "episode_values" in saved:
-        saved["episode_values"] = os.path.join(os.path.dirname(path), str(saved["episode_values"]))
+        table = str(saved["episode_values"])
+        saved["episode_values"] = (
+            table if "://" in table or table[:1] == "/" else path.parent / table
+        )
     return saved
 
 

@@ -6,14 +6,15 @@ import glob
 import math
 import os
 import re
-import zipfile
 
 import numpy as np
 
 from ...formats.errors import ShardmillError, SourceError
 from ...formats.foreign_zarr import is_zarr
+from ...formats.places import Place
 from ..arrays.base import ArrayFile, blamed_on
 from ..arrays.chunked import hdf5_arrays
+from ..arrays.numpy_files import open_zip
 from ..arrays.opening import NUMPY_SUFFIXES, SUFFIXES, open_array
 from ..arrays.pictures import holds_slices
 from ..sources import Source, find_sources
@@ -24,8 +25,9 @@ from .outputs import Facts
 _ROLES = {"--mask": r"masks?", "--label": r"labels?(tr|ts)?|seg|segmentations?|gt"}
 
 
-def describe_arrays(path: str) -> Facts:
-    sources = find_sources(path, SUFFIXES, lambda folder: is_zarr(folder) or holds_slices(folder))
+def describe_arrays(place: Place) -> Facts:
+    path = str(place)
+    sources = find_sources(place, SUFFIXES, lambda folder: is_zarr(folder) or holds_slices(folder))
     images = [source for source in sources if not _role(source.name)] or sources
     companions = sorted(set(sources) - set(images), key=sources.index)
     described: Facts = {}
@@ -44,18 +46,18 @@ def describe_arrays(path: str) -> Facts:
             glob.escape(path), "**", f"*{os.path.splitext(first.source.path)[1]}"
         )
         src = [
-            f"{pattern if item == path and os.path.isdir(path) else item}:/{first.source.key}"
+            f"{pattern if item == path and place.is_dir() else item}:/{first.source.key}"
             for item in src
         ]
     alike = [f for f, flag in usable if flag == axes and len(f.shape) == len(first.shape)]
     skip = ["--skip-bad"] * (len(alike) < len(mains))
     if not companions and _looks_like_grids(first) and len({f.shape[-3:] for f in alike}) == 1:
-        return facts | {"command": command("npy2wds", path, skip, src)}
+        return facts | {"command": command("npy2wds", place, skip, src)}
     labels = [word for source in companions for word in (_role(source.name), source.path)]
     for inner in opened[images[0]] if len(sources) == 1 else ():
         if inner is not first and _role(inner.source.key):
             labels += [_role(inner.source.key), f"{inner.source.path}:/{inner.source.key}"]
-    return facts | {"command": command("npy2zarr", path, [*labels, *axes, *skip], src)}
+    return facts | {"command": command("npy2zarr", place, [*labels, *axes, *skip], src)}
 
 
 def _role(name: str) -> str:
@@ -100,14 +102,14 @@ def _within(source: Source) -> list[Source]:
     keys: list[str] = []
     with blamed_on(source):
         if source.path.lower().endswith(".npz"):
-            with zipfile.ZipFile(source.path) as archive:
+            with open_zip(source.file) as archive:
                 keys = [
                     name.removesuffix(".npy")
                     for name in archive.namelist()
                     if name.endswith(".npy")
                 ]
         elif source.path.lower().endswith((".h5", ".hdf5", ".hdf")):
-            keys = hdf5_arrays(source.path)
+            keys = hdf5_arrays(source.file)
     several = len(keys) > 1 and not source.key
     return (
         [dataclasses.replace(source, name=f"{source.name}:{key}", key=key) for key in keys]

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ...formats.errors import listing
-from ...formats.folder import Folder
+from ...formats.folder import open_folder
 from ...formats.manifest import INDEX_FOLDER, STAGING_FOLDER, find_manifest, load_manifest
+from ...formats.places import place_of
 from ...formats.units import format_bytes
 from .outputs import Facts, describe_output
 
@@ -15,13 +16,14 @@ _MOST_ITEMS = 60
 
 
 def inspect(path: str) -> Facts:
-    folder = Folder(path)
-    if find_manifest(folder) or folder.exists(STAGING_FOLDER) or folder.exists(INDEX_FOLDER):
-        return describe_output(load_manifest(folder))
+    folder = open_folder(path)
+    if not folder.place.is_file():
+        if find_manifest(folder) or folder.exists(STAGING_FOLDER) or folder.exists(INDEX_FOLDER):
+            return describe_output(load_manifest(folder))
     from .raw import describe_raw
 
     with tempfile.TemporaryDirectory() as scratch:
-        return describe_raw(path, Path(scratch))
+        return describe_raw(place_of(path), Path(scratch))
 
 
 def as_text(facts: Facts) -> str:

@@ -27,7 +27,7 @@ def _contents(manifest: Manifest) -> Facts:
         return {"volumes": {volume["name"]: _volume(volume) for volume in manifest["volumes"]}}
     if rays := manifest.get("rays"):
         return {
-            "rays": rays["pixels"]["shape"][0],
+            "rays": sum(entry["shape"][0] for entry in rays["pixels"]),
             "frames": {split: len(members) for split, members in rays["splits"].items()},
             "sizes": sorted(
                 {"{1}x{0}".format(*frame["camera"]["image_size"]) for frame in rays["frames"]}

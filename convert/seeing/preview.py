@@ -1,6 +1,5 @@
 """`preview`: a picture that shows at a glance whether a conversion is right."""
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,11 @@ from ...formats import images
 from ...formats.bits import unpack_planes
 from ...formats.episodes import TIMESTAMP, EpisodeTable
 from ...formats.errors import FileError, UsageError
-from ...formats.folder import Folder
+from ...formats.folder import Folder, open_folder
 from ...formats.manifest import Manifest, load_manifest
 from ...formats.members import codec_of
+from ...formats.places import place_of
+from ...formats.rays import Pixels
 from ...formats.shard_reader import ShardReader
 from ...formats.store_reader import Store
 from ...formats.units import format_shape
@@ -29,7 +30,7 @@ _WIDEST_SLICE = 1024
 def preview(path: str, out: str) -> None:
     if not out.lower().endswith(".png"):
         raise UsageError(f"{out}: the picture's name must end in .png.")
-    manifest = load_manifest(folder := Folder(path))
+    manifest = load_manifest(folder := open_folder(path))
     draw = {
         "voxels": _voxels,
         "volumes": _volumes,
@@ -39,7 +40,7 @@ def preview(path: str, out: str) -> None:
     }
     sheet = drawing.stacked(
         [
-            drawing.line(f"{path}: {manifest['kind']}"),
+            drawing.line(f"{place_of(path)}: {manifest['kind']}"),
             *draw.get(manifest["kind"], _samples)(folder, manifest),
         ]
     )
@@ -162,9 +163,7 @@ def _pictures(reader: ShardReader, indexes: np.ndarray, member: str) -> list[np.
 
 
 def _scenes(folder: Folder, manifest: Manifest) -> Parts:
-    splits = {
-        Folder(folder.path(name)): inner for name, inner in manifest.get("splits", {}).items()
-    }
+    splits = {folder.child(name): inner for name, inner in manifest.get("splits", {}).items()}
     for where, inner in (splits or {folder: manifest}).items():
         reader, described = ShardReader(where, inner), inner["segmentation"]
         (image, label, *_), chosen, pictures = reader.fields, _spread(len(reader), 2), []
@@ -182,19 +181,10 @@ def _scenes(folder: Folder, manifest: Manifest) -> Parts:
 
 
 def _frames(folder: Folder, manifest: Manifest) -> Parts:
-    rays = manifest["rays"]
-    pixels, sizes = (
-        Store(folder, manifest).array(rays["pixels"]),
-        [f["camera"]["image_size"] for f in rays["frames"]],
-    )
-    starts = np.cumsum([0, *map(math.prod, sizes)]).tolist()
+    rays, pixels = manifest["rays"], Pixels(Store(folder, manifest))
     for split, members in rays["splits"].items():
-        pictures = []
-        for number in (members[place] for place in _spread(len(members), 5)):
-            frame = pixels.read((starts[number], 0), (math.prod(sizes[number]), 3)).reshape(
-                *sizes[number][::-1], 3
-            )
-            pictures.append((f"{split}: {rays['frames'][number]['id']}", frame))
+        chosen = (members[place] for place in _spread(len(members), 5))
+        pictures = [(f"{split}: {rays['frames'][n]['id']}", pixels.frame(n)) for n in chosen]
         yield drawing.row(pictures, 5)
 
 

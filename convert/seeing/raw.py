@@ -1,18 +1,17 @@
 """`inspect` on a raw source: what is in it, and a command that converts it."""
 
-import os
 import re
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...formats.errors import FileError, SourceError
 from ...formats.foreign_zarr import is_zarr
+from ...formats.places import Place
 from ..arrays.opening import SUFFIXES
 from ..captures.finding import find_capture
-from ..cityscapes.finding import find_scenes
+from ..cityscapes.finding import find_scenes, list_contents
 from ..logs import bags
 from ..logs.attachments import attachments_of
 from ..logs.choosing import choose
@@ -26,22 +25,24 @@ from .commands import MOST_FILES, command
 from .outputs import Facts
 
 
-def describe_raw(path: str, scratch: Path) -> Facts:
+def describe_raw(path: Place, scratch: Place) -> Facts:
     sources = find_sources(path, ("",), lambda folder: bags.is_bag(folder) or is_zarr(folder))
     for source in sources:
-        name, folder = os.path.basename(source.path).lower(), os.path.dirname(source.path)
-        nerfies = name == "dataset.json" and os.path.exists(os.path.join(folder, "scene.json"))
+        name, folder = source.file.name.lower(), source.file.parent
+        nerfies = name == "dataset.json" and (folder / "scene.json").exists()
         if nerfies or re.fullmatch(r"transforms.*\.json", name):
-            return _capture(folder if os.path.isdir(path) else path)
-    if any(s.path.lower().endswith(bags.SUFFIXES) or bags.is_bag(Path(s.path)) for s in sources):
-        return _logs(path, scratch)
+            return _capture(folder if path.is_dir() else path)
     if any(
-        sign in os.path.basename(s.path).lower()
+        s.path.lower().endswith(bags.SUFFIXES) or (s.file.is_dir() and bags.is_bag(s.file))
         for s in sources
-        for sign in ("leftimg8bit", "gtfine", "gtcoarse", ".tfrecord")
     ):
+        return _logs(path, scratch)
+    signs = ("leftimg8bit", "gtfine", "gtcoarse", ".tfrecord")
+    if any(sign in source.file.name.lower() for source in sources for sign in signs):
         return _cityscapes(path)
-    if any(s.path.lower().endswith(SUFFIXES) or is_zarr(s.path) for s in sources):
+    if any(
+        s.path.lower().endswith(SUFFIXES) or (s.file.is_dir() and is_zarr(s.file)) for s in sources
+    ):
         return describe_arrays(path)
     raise FileError(
         path,
@@ -50,12 +51,12 @@ def describe_raw(path: str, scratch: Path) -> Facts:
     )
 
 
-def _capture(path: str) -> Facts:
-    folder = Path(path if os.path.isdir(path) else os.path.dirname(path))
+def _capture(path: Place) -> Facts:
+    folder = path if path.is_dir() else path.parent
     scale = min(
         (int(p.name[:-1]) for p in folder.glob("rgb/*x") if p.name[:-1].isdecimal()), default=1
     )
-    capture = find_capture(Path(path), scale)
+    capture = find_capture(path, scale)
     missing = [frame.id for frame in capture.frames.values() if frame.is_missing]
     flags = [*["--image-scale", str(scale)] * (scale > 1), *["--skip-bad"] * bool(missing)]
     frames = {split: len(names) for split, names in capture.splits.items() if names}
@@ -63,10 +64,10 @@ def _capture(path: str) -> Facts:
     return facts | {"command": command("rays2zarr", path, flags)}
 
 
-def _cityscapes(path: str) -> Facts:
-    if os.path.isfile(path) and path.lower().endswith(".zip"):  # Images and labels are two zips.
-        path = os.path.dirname(path) or "."
-    scenes = find_scenes(path, False, [])
+def _cityscapes(path: Place) -> Facts:
+    if path.is_file() and path.suffix.lower() == ".zip":  # Images and labels are two zips.
+        path = path.parent
+    scenes = find_scenes(map(list_contents, find_sources(path, ("",))), False, [])
     unlabelled = sum(scene.label is None for scene in scenes)
     facts = {
         "source": "Cityscapes",
@@ -80,7 +81,7 @@ def _cityscapes(path: str) -> Facts:
     return facts | {"command": command("cityscapes2wds", path, ["--skip-bad"] * bool(unlabelled))}
 
 
-def _logs(path: str, scratch: Path) -> Facts:
+def _logs(path: Place, scratch: Place) -> Facts:
     first, *others = find_sources(path, bags.SUFFIXES, bags.is_bag)
     try:
         log, flags = Log(first, scratch, recover=False), []
@@ -112,7 +113,7 @@ def _logs(path: str, scratch: Path) -> Facts:
         facts["warnings"].append(
             "The logs differ in their topics, so the command is for the first."
         )
-        path = first.path
+        path = first.file
     flags += ["--sync", timing.sync] if timing.sync else ["--by-index"]
     for field in fields:
         flags += [
@@ -123,7 +124,7 @@ def _logs(path: str, scratch: Path) -> Facts:
     return facts | {"command": command("mcap2wds", path, flags)}
 
 
-def _has_topics(source: Source, topics: list[str], scratch: Path) -> bool:
+def _has_topics(source: Source, topics: list[str], scratch: Place) -> bool:
     try:
         with Log(source, scratch, recover=False) as log:
             return log.channels.keys() >= set(topics)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...formats.errors import UsageError, one_of
 from ..arrays.base import UNITS
-from ..runner import RunFlags
+from ..flags import RunFlags
 from .preprocessing import Preprocess
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +10,12 @@ import numpy as np
 from ...formats.checksums import hex_checksum
 from ...formats.errors import UsageError, listing, one_of
 from ...formats.npy import Header
+from ...formats.places import Place
 from ...formats.volumes import ROLES
 from ...formats.zarr_array import Shape
 from ..arrays.base import ArrayFile
 from ..arrays.raw import open_raw, write_scratch
-from ..runner import Run
+from ..run import Run
 from ..statistics import quantile
 from .axes import space_of
 from .survey import Survey, as_tally, survey_files
@@ -174,7 +174,7 @@ def as_integers(run: Run, labels: list[ArrayFile]) -> list[ArrayFile]:
     return found
 
 
-def run_function(pickled: bytes, arrays: Arrays, scratch: Path) -> Arrays:
+def run_function(pickled: bytes, arrays: Arrays, scratch: Place) -> Arrays:
     """Apply the user's function to a whole volume, in memory, and keep what it gives on disk."""
     import cloudpickle
 
@@ -203,5 +203,5 @@ def run_function(pickled: bytes, arrays: Arrays, scratch: Path) -> Arrays:
         write_scratch(path, [values.data])
         axes = "c" * (values.ndim - dimensions) + "zyx"[-dimensions:]
         header = Header(values.shape, values.dtype, False, 0)
-        files[role] = open_raw(image.source, str(path), header, replace(image.geometry, axes=axes))
+        files[role] = open_raw(image.source, path, header, replace(image.geometry, axes=axes))
     return files

@@ -10,9 +10,9 @@ from ...formats.chunking import choose_layout
 from ...formats.zarr_array import Shape
 from ..arrays.base import ArrayFile
 from ..arrays.counting import Counts, count_values, merge_counts
-from ..runner import Run
+from ..run import Run
 from ..statistics import Tally, describe, merge_tallies, tally, tally_counts
-from ..tasks import Task
+from ..tasks import Task, Written
 from .axes import space_of
 
 PERCENTILES = {f"p{p:g}": p / 100 for p in (0.1, 0.5, 1, 5, 25, 50, 75, 95, 99, 99.5, 99.9)}
@@ -56,8 +56,18 @@ def save_survey(survey: Survey, folder: Path) -> list[tuple[int, Tally | None]]:
     return [(channel, part if isinstance(part, dict) else None) for channel, part in survey.items()]
 
 
-def load_survey(saved: list[tuple[int, Tally | None]], folder: Path) -> Survey:
-    return {c: part or tuple(np.load(folder / f"counts-{c}.npy")) for c, part in saved}
+def load_survey(written: Written) -> Survey:
+    saved = written.result["survey"]
+    return {c: part or tuple(written.array(f"counts-{c}.npy")) for c, part in saved}
+
+
+def survey_to_json(survey: Survey) -> list[Any]:
+    return [p if isinstance(p, dict) else [p[0].tolist(), p[1].tolist()] for p in survey.values()]
+
+
+def survey_from_json(parts: list[Any]) -> Survey:
+    found = (p if isinstance(p, dict) else (np.array(p[0]), np.array(p[1])) for p in parts)
+    return dict(enumerate(found))
 
 
 def survey_files(run: Run, files: Sequence[ArrayFile]) -> list[Survey]:

@@ -60,7 +60,7 @@ def write_part(
 
 
 def describe_values(entry: dict[str, Any], written: list[Written]) -> Survey:
-    survey = merge_surveys(load_survey(result["survey"], folder) for folder, result in written)
+    survey = merge_surveys(map(load_survey, written))
     entry["stats"] = describe_survey(survey)
     return survey
 
@@ -68,7 +68,7 @@ def describe_values(entry: dict[str, Any], written: list[Written]) -> Survey:
 def describe_labels(
     entry: dict[str, Any], written: list[Written], builder: StoreBuilder, dimensions: int
 ) -> None:
-    census = np.concatenate([np.load(folder / "census.npy") for folder, _ in written])
+    census = np.concatenate([part.array("census.npy") for part in written])
     labels, counts = merge_counts([(census["value"], census["count"].astype(np.int64))])
     entry["distinct"] = len(labels)
     if len(labels) <= _MOST_LISTED_LABELS:

@@ -2,12 +2,12 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...formats.errors import FileError
+from ...formats.places import Place
 from ..arrays.base import ArrayFile
 from ..arrays.opening import NUMPY_SUFFIXES, open_array
 from ..options import read_text
@@ -35,7 +35,7 @@ class Attached:
         return self.array.read((self.first, *(0 for _ in others)), (self.count, *others))
 
 
-def open_attached(name: str, source: Source, scratch: Path) -> Attached:
+def open_attached(name: str, source: Source, scratch: Place) -> Attached:
     path = source.path.lower()
     if path.endswith(NUMPY_SUFFIXES):
         array = open_array(source, scratch)
@@ -45,7 +45,7 @@ def open_attached(name: str, source: Source, scratch: Path) -> Attached:
         return Attached(f"{name}.{'txt' if kind in 'SU' else 'npy'}", array, [], 0, array.shape[0])
     if not path.endswith((".txt", ".jsonl", ".ndjson", ".json")):
         raise source.error("a field's file must be .npy, .npz, .jsonl, .json or .txt.")
-    text = read_text(source.path)
+    text = read_text(source.file)
     if path.endswith(".txt"):
         values: Any = text.removesuffix("\n").split("\n") if text else []
     elif path.endswith(".json"):

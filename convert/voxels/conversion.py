@@ -1,8 +1,6 @@
 """The plan of `npy2wds`: count the ids, choose their codes, and write a shard a task."""
 
-import json
 import math
-import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +9,10 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from ...formats.bits import MOST_BITS, bits_needed, pack_planes
-from ...formats.checksums import hex_checksum
-from ...formats.errors import FileError, ShardmillError, UsageError, whole_number
-from ...formats.folder import Folder, Location
-from ...formats.manifest import INDEX_FOLDER, load_manifest, new_manifest
+from ...formats.errors import FileError, ShardmillError, UsageError, listing, whole_number
+from ...formats.folder import open_folder
+from ...formats.manifest import load_manifest, new_manifest
+from ...formats.places import Location
 from ...formats.shard_series import (
     DEFAULT_SHARD_SIZE,
     Series,
@@ -25,16 +23,19 @@ from ...formats.shard_series import (
 )
 from ...formats.units import counted, format_shape
 from ...formats.voxels import PLANES, Codebook
-from ..arrays.counting import Counts, merge_counts
+from ..appending import continued
 from ..arrays.opening import NUMPY_SUFFIXES
+from ..flags import RunFlags
 from ..options import Assignments, assignments, check_field_names
-from ..runner import Output, Run, RunFlags, Summary, convert
+from ..run import Output, Run
+from ..runner import Converter, convert
 from ..sources import Locations, Source, find_sources, natural_key, unique_names
+from ..summary import Summary
 from ..tasks import Task
 from .attached import Attached, open_attached
-from .grids import Census, Grids, open_grids, take_census
+from .coding import Coding
+from .grids import Grids, open_grids
 
-_SCAN_BYTES = 1 << 26
 _COMPRESSION = 4  # Compressed tasks take this many times more grids, to fill their shards.
 
 
@@ -61,7 +62,9 @@ def npy2wds(
     """
     if bits is not None:
         bits = whole_number("bits", bits, 1, MOST_BITS)
-    book = None if like is None else Codebook.from_manifest(load_manifest(Folder(like), "voxels"))
+    book = (
+        None if like is None else Codebook.from_manifest(load_manifest(open_folder(like), "voxels"))
+    )
     if book and (bits not in (None, book.bit_length) or (remap and not book.remapped)):
         raise UsageError(
             f"--like takes the bits and the table from {like}. Leave out --bits and --remap."
@@ -71,14 +74,10 @@ def npy2wds(
     fields = {name: _one_source(name, file) for name, file in files.items()}
     if upper := [name for name in fields if name != name.lower()]:
         raise UsageError(f"The field name {upper[0]!r} must be lower-case.")
-    beside = {(os.path.realpath(source.path), source.key) for source in fields.values()}
-    sources = [
-        source
-        for source in find_sources(src, NUMPY_SUFFIXES)
-        if (os.path.realpath(source.path), source.key) not in beside
-    ]
-    job = _Job(sources, bits, remap, book, compress, fields, parse_shard_size(shard_size))
-    return convert(job.convert, sources, out, flags)
+    beside = {(source.identity) for source in fields.values()}
+    sources = [s for s in find_sources(src, NUMPY_SUFFIXES) if s.identity not in beside]
+    job = _Job(sources, Coding(bits, remap, book), compress, fields, parse_shard_size(shard_size))
+    return convert(Converter("npy2wds", lambda run: sources, job.convert), out, flags)
 
 
 def _one_source(name: str, file: Location) -> Source:
@@ -99,50 +98,48 @@ class _Piece(NamedTuple):
 @dataclass
 class _Job:
     sources: list[Source]
-    bits: int | None
-    remap: bool
-    like: Codebook | None
+    coding: Coding
     compress: bool
     fields: dict[str, Source]
     shard_size: int
 
     def convert(self, run: Run, sources: list[Source]) -> Output:
-        files = self._open(run, sources)
-        total = sum(grids.count for grids in files)
+        files, old = self._open(run, sources), run.old["voxels"] if run.old else {}
+        total, shape = sum(g.count for g in files), next(g.shape for g in files if g.count)
         attached = self._attach(run, sources, files)
-        book, (ids, counts) = self._count(run, files)
-        stems = unique_names(source.stem for source in sources)
+        options = continued(run, {"compress": self.compress}, {"compress": False})
+        book, histogram = self.coding.choose(run, files)
+        earlier = run.ledger["memo"] or []
+        stems = unique_names((s.stem for s in sources), besides=(e["key"] for e in earlier))
         whole = [_Piece(*piece) for piece in zip(stems, files, attached, strict=True)]
-        written = run.write(self._plan(whole, book))
-
-        options = {
-            "bits": self.bits,
-            "remap": self.remap,
-            "like": self.like is not None,
-            "compress": self.compress,
+        written = run.write(self._plan(whole, book, options["compress"]))
+        options |= {
+            "bits": self.coding.bits,
+            "remap": self.coding.remap,
+            "like": self.coding.like is not None,
             "field": {name: source.name for name, source in self.fields.items()},
             "shard_size": self.shard_size,
         }
-        manifest = new_manifest("voxels", "npy2wds", options)
-        shape = next(grids.shape for grids in files if grids.count)
-        histogram = dict(zip(map(str, ids.tolist()), counts.tolist(), strict=True))
-        manifest["voxels"] = {"shape": shape, **book.to_json(), "histogram": histogram}
-        headline = f"{counted(total, 'grid')} of {format_shape(shape)}"
-        output = Output(manifest, join_series(manifest, written), total, headline)
-        origins = [
-            {"name": p.grids.file.source.name, "key": p.stem, "grids": p.grids.count} for p in whole
-        ]
-        data = json.dumps(origins).encode()
-        run.attach(output, f"{INDEX_FOLDER}/sources-{hex_checksum(data)[:10]}", data)
+        manifest = new_manifest(
+            "voxels", "npy2wds", run.old["made"]["options"] if run.old else options
+        )
+        histogram.update({int(i): n for i, n in old.get("histogram", {}).items()})
+        counts = {str(i): histogram[i] for i in sorted(histogram)}
+        manifest["voxels"] = {"shape": shape, **book.to_json(), "histogram": counts}
         run.notes.append(
-            f"{counted(len(ids), 'id')}, up to {ids[-1]}, "
+            f"{counted(len(histogram), 'id')}, up to {max(histogram)}, "
             f"{'remapped to' if book.remapped else 'in'} {counted(book.bit_length, 'bit')}."
         )
-        if not (book.remapped or self.like) and bits_needed(len(ids) - 1) < bits_needed(
-            int(ids[-1])
-        ):
-            run.notes.append(f"With --remap they would fit in {bits_needed(len(ids) - 1)}.")
-        return output
+        fewest = bits_needed(len(histogram) - 1)
+        if not (book.remapped or self.coding.like or old) and fewest < bits_needed(max(histogram)):
+            run.notes.append(f"With --remap they would fit in {fewest}.")
+        return Output(
+            manifest,
+            join_series(manifest, written, run.old),
+            total,
+            f"{counted(total, 'grid')} of {format_shape(shape)}",
+            memo=earlier + [{"key": piece.stem, "grids": piece.grids.count} for piece in whole],
+        )
 
     def _open(self, run: Run, sources: list[Source]) -> list[Grids]:
         files: list[Grids] = run.scan([Task(open_grids, (s, run.scratch), 0) for s in sources])
@@ -150,21 +147,28 @@ class _Job:
         if not filled:
             raise ShardmillError("The sources hold no grid, so there is nothing to convert.")
         ((shape, _),) = Counter(grids.shape for grids in filled).most_common(1)
-        usual = next(grids for grids in filled if grids.shape == shape)
+        usual = next(grids for grids in filled if grids.shape == shape).file.source.name
+        if run.old:
+            shape, usual = tuple(run.old["voxels"]["shape"]), "the dataset"
         for grids in filled:
             if grids.shape != shape:
                 raise grids.file.source.error(
                     f"its grids are {format_shape(grids.shape)}, but those of "
-                    f"{usual.file.source.name} "
+                    f"{usual} "
                     f"are {format_shape(shape)}. Make one dataset for each shape."
                 )
         return files
 
     def _attach(self, run: Run, sources: list[Source], files: list[Grids]) -> list[list[Attached]]:
         """Each source's share of each field."""
+        if run.old and [*self.fields] != (had := [*run.old["made"]["options"]["field"]]):
+            raise UsageError(
+                f"The dataset has the fields {listing(had)} beside its grids, and this append has "
+                f"{listing(self.fields)}. Give the same --field names, in that order."
+            )
         if not self.fields:
             return [[] for _ in files]
-        # A source that is skipped still has its values in the fields' files.
+        # A source that is skipped, or is there already, still has its values in the fields' files.
         counts = {source: grids.count for source, grids in zip(sources, files, strict=True)}
         for source in self.sources:
             if source not in counts:
@@ -197,49 +201,14 @@ class _Job:
             if source in kept
         ]
 
-    def _count(self, run: Run, files: list[Grids]) -> tuple[Codebook, Counts]:
-        parts = [part for grids in files for part in grids.parts(_SCAN_BYTES)]
-        known = self.like.ids if self.like and self.like.remapped else None
-        tasks = [Task(take_census, (part, known), part.nbytes) for part in parts]
-        censuses: list[Census] = run.scan(tasks, "scanning")
-        ids, counts = merge_counts(census.counts for census in censuses)
-        if self.like and self.like.remapped:
-            return self.like, (ids, counts)
-        if self.remap:
-            needed = bits_needed(len(ids) - 1)
-            if self.bits and self.bits < needed:
-                raise ShardmillError(
-                    f"The sources hold {len(ids):,} distinct ids, which need {needed} bits, "
-                    f"but --bits is {self.bits}. Use --bits {needed}."
-                )
-            return Codebook(self.bits or needed, ids, True), (ids, counts)
-        part, census = max(zip(parts, censuses, strict=True), key=lambda pair: pair[1].largest)
-        needed = bits_needed(census.largest)
-        bits = self.like.bit_length if self.like else self.bits or min(needed, MOST_BITS)
-        if needed > bits:
-            if self.like:
-                limit = f"the --like dataset has {bits}. Convert both with --bits {needed}"
-            elif needed > MOST_BITS:
-                limit = f"the most is {MOST_BITS}. Use --remap"
-            else:
-                limit = f"--bits is {bits}. Use --bits {needed}, or --remap"
-            raise part.file.source.error(
-                f"sample {census.sample_of_largest} holds id {census.largest}, "
-                f"which needs {needed} bits, but {limit}."
-            )
-        return Codebook(bits, np.union1d(ids, self.like.ids) if self.like else ids, False), (
-            ids,
-            counts,
-        )
-
-    def _plan(self, whole: list[_Piece], book: Codebook) -> list[Task]:
+    def _plan(self, whole: list[_Piece], book: Codebook, compress: bool) -> list[Task]:
         some = next(piece for piece in whole if piece.grids.count)
         sizes = [128 + book.bit_length * -(-math.prod(some.grids.shape) // 8)]
         sizes += [
             f.array.nbytes // f.array.shape[0] + 128 if f.array else 512 for f in some.attached
         ]
         per_task = max((self.shard_size - 1024) // stored_size(sizes), 1)
-        per_task *= _COMPRESSION if self.compress else 1
+        per_task *= _COMPRESSION if compress else 1
         groups: list[list[_Piece]] = []
         room = 0
         for stem, grids, attached in whole:
@@ -251,7 +220,7 @@ class _Job:
                 part = grids.part(first, room)
                 groups[-1].append(_Piece(stem, part, [f.part(first, part.count) for f in attached]))
                 first, room = first + part.count, room - part.count
-        member = f"{PLANES}.npy.gz" if self.compress else f"{PLANES}.npy"
+        member = f"{PLANES}.npy.gz" if compress else f"{PLANES}.npy"
         return [
             Task(_write, (group, book, member, self.shard_size), sum(p.grids.nbytes for p in group))
             for group in groups

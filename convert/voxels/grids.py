@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ...formats.errors import SourceError
+from ...formats.places import Place
 from ...formats.zarr_array import Shape
 from ..arrays.base import ArrayFile
 from ..arrays.counting import Counts, count_values, merge_counts
@@ -82,7 +82,7 @@ class Census(NamedTuple):
     sample_of_largest: int
 
 
-def open_grids(source: Source, scratch: Path) -> Grids:
+def open_grids(source: Source, scratch: Place) -> Grids:
     file = open_array(source, scratch)
     if len(file.shape) not in (3, 4) or 0 in file.shape[-3:]:
         raise source.error(

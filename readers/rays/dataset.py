@@ -10,8 +10,10 @@ import numpy as np
 from ...formats.cameras import Camera
 from ...formats.checksums import json_checksum
 from ...formats.errors import UsageError, one_of, suggest, whole_number
-from ...formats.folder import Folder, Location
+from ...formats.folder import open_folder
 from ...formats.manifest import load_manifest, split_name
+from ...formats.places import Location
+from ...formats.rays import Pixels
 from ...formats.store_reader import Store
 from ..backend import Constant, take
 from ..batches import Batch, Sample
@@ -30,7 +32,8 @@ class RayDataset(Dataset):
     Args:
         frames: The only frames to use: their ids, or their numbers or a slice within the split.
         patch_size: Make each sample a square of rays, at any place in a frame.
-        keep: "memory" or "device" holds the pixels there, at 3 bytes a ray.
+        keep: "memory" or "device" holds the pixels there, at 3 bytes a ray. Those of a URL are
+            always held.
         fields: The only fields to compute.
         verify: Check what is read against its checksum.
     """
@@ -46,16 +49,17 @@ class RayDataset(Dataset):
         fields: Iterable[str] | None = None,
         verify: bool = True,
     ) -> None:
-        self._store = Store(folder := Folder(path), load_manifest(folder, "rays"), verify)
+        self._store = Store(folder := open_folder(path), load_manifest(folder, "rays"), verify)
         self._rays = rays = self._store.manifest["rays"]
         self.near: float | None = rays["scene"]["near"]
         self.far: float | None = rays["scene"]["far"]
         self.camera_paths: list[str] = list(rays["camera_paths"])
         self._cameras = [Camera.from_nerfies(frame["camera"]) for frame in rays["frames"]]
-        self._sizes = np.array([camera.image_size[::-1] for camera in self._cameras])
-        self._stored_starts = np.cumsum([0, *self._sizes.prod(axis=1)])
+        self._pixels = Pixels(self._store)
         self._patch = None if patch_size is None else whole_number("patch_size", patch_size, 1)
         self._keep = keep and one_of("keep", keep, ("memory", "device"))
+        if folder.is_remote and not keep:  # Every batch wants a little of every chunk.
+            self._keep = "memory"
         self._choose_fields(("origins", "directions", "rgb", "pixels", *rays["ids"]), fields)
         members = rays["splits"][one_of("split", split_name(split), rays["splits"])]
         if frames is not None and not isinstance(frames, slice):
@@ -122,7 +126,7 @@ class RayDataset(Dataset):
             elif self._kept:
                 batch["rgb"] = self._kept.values.take(rays, 0)
             else:
-                batch["rgb"] = self._store.array(self._rays["pixels"]).take_rows(rays)
+                batch["rgb"] = self._pixels.take(rays)
         return batch | {"frame": frame, "row": row, "column": column}
 
     def finish(self, batch: Batch) -> Batch:
@@ -143,7 +147,7 @@ class RayDataset(Dataset):
                 "No frame is selected. Choose other frames, or another seed or fraction "
                 "for a split."
             )
-        self._members, sizes = members, self._sizes[members]
+        self._members, sizes = members, self._pixels.sizes[members]
         places = sizes - ((self._patch or 1) - 1)
         if places.min() < 1:
             raise UsageError(
@@ -162,12 +166,12 @@ class RayDataset(Dataset):
             None if buckets is None else np.searchsorted(self._starts, buckets, "right") - 1
         )
         self._caster = Caster([self._cameras[n] for n in members], self._ids(members))
-        self._firsts, self._kept = self._stored_starts[members], None
+        self._firsts, self._kept = self._pixels.starts[members], None
         if self._keep:
             bounds = np.cumsum([0, *sizes.prod(axis=1)])
             self._firsts, self._kept = bounds[:-1], Constant(np.empty((bounds[-1], 3), np.uint8))
             for number, start, stop in zip(members, bounds, bounds[1:], strict=False):
-                self._kept.values[start:stop] = self._pixels(number).reshape(-1, 3)
+                self._kept.values[start:stop] = self._pixels.frame(number).reshape(-1, 3)
 
     def _locate(self, indexes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self._buckets is None:
@@ -184,13 +188,6 @@ class RayDataset(Dataset):
 
     def _ids(self, members: list[int]) -> dict[str, list[float]]:
         return {name: [values[n] for n in members] for name, values in self._rays["ids"].items()}
-
-    def _pixels(self, number: int) -> np.ndarray:
-        height, width = self._sizes[number].tolist()
-        rays = self._store.array(self._rays["pixels"]).read(
-            (int(self._stored_starts[number]), 0), (height * width, 3)
-        )
-        return rays.reshape(height, width, 3)
 
     def _frames(self, members: list[int], scale: float) -> Frames:
         names, cameras = (
@@ -231,8 +228,17 @@ class RayDataset(Dataset):
         ]
 
     def _fingerprint(self) -> str:
-        return f"rays-{json_checksum([self._store.fingerprint(), self._members, self._patch])}"
+        stored = self._pixels.fingerprint(self._extent())
+        return f"rays-{json_checksum([stored, self._members, self._patch])}"
+
+    def _extent(self) -> Any:
+        return max(self._members) + 1
+
+    def _rewound(self, extent: Any) -> Self:
+        earlier = copy.copy(self)
+        earlier._select([number for number in self._members if number < extent])
+        return earlier
 
 
 def _pixels_of(dataset: RayDataset, members: list[int], index: int) -> np.ndarray:
-    return dataset._pixels(members[index])
+    return dataset._pixels.frame(members[index])

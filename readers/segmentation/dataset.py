@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
@@ -10,10 +11,10 @@ import numpy as np
 from ...formats.cache import Cache
 from ...formats.checksums import Bytes
 from ...formats.errors import UsageError, check_options, one_of, share
-from ...formats.folder import Location
 from ...formats.manifest import split_name
 from ...formats.members import decode_member
 from ...formats.memory import recycled_array
+from ...formats.places import Location
 from ...formats.segmentation import IGNORE
 from ...formats.tiles import Picture, Span
 from ...formats.units import parse_bytes, parse_shape
@@ -82,7 +83,8 @@ class SegmentationDataset(ShardBacked):
         self.classes: list[dict[str, Any]] = described["classes"]
         if split != "train" and split_name(split) != self.split:
             raise UsageError(
-                f"{path} is the split {self.split}, not {split}. Give the folder above it."
+                f"{self._reader.folder.root} is the split {self.split}, not {split}. Give the "
+                "folder above it."
             )
         self._choose_fields(self._members, fields)
         augment = self.split == "train" if (given := options.get("augment")) is None else given
@@ -128,8 +130,11 @@ class SegmentationDataset(ShardBacked):
             draws.uniform("geometry", 6),
             1 + self._jitter * (2 * draws.uniform("colour", 3) - 1),
         )
-        for row, index in enumerate(indexes.tolist()):
-            plan, parts = self._render(index, shapes[row], colours[row])
+        # Requests go out together. From a disk, each is read while it can stay in the CPU's cache.
+        groups = [indexes] if self._remote else indexes[:, None]
+        files = itertools.chain.from_iterable(map(self._files, groups))
+        for row, (index, found) in enumerate(zip(indexes.tolist(), files, strict=True)):
+            plan, parts = self._render(index, found, shapes[row], colours[row])
             plans.append(plan)
             for name, values in parts.items():
                 size = plan.source if self._full_size and name != "image" else plan.target
@@ -177,9 +182,9 @@ class SegmentationDataset(ShardBacked):
         )[1]
 
     def _render(
-        self, index: int, shape_draws: np.ndarray, colour: np.ndarray
+        self, index: int, files: Mapping[str, Bytes], shape_draws: np.ndarray, colour: np.ndarray
     ) -> tuple[Plan, dict[str, np.ndarray]]:
-        files, parts, name = self._files(index), {}, ""
+        parts, name = {}, ""
         try:
             sources: dict[str, Any] = {}
             for name, data in files.items():
@@ -217,20 +222,19 @@ class SegmentationDataset(ShardBacked):
                 f'{error}. Use a smaller crop, output_size, or order="scale-crop", which pads.'
             ) from None
 
-    def _files(self, index: int) -> Mapping[str, Bytes]:
-        names = self._fields or ("label",)
-        if self._cache and (kept := self._cache.get((index, names))):
-            return dict(kept)
-        found = self._reader.read(np.array([index]), [self._members[name] for name in names])
-        files = {name: found[self._members[name]][0] for name in names}
-        if self._cache:
-            # Copies, since a view would keep a shuffle buffer's whole run in memory.
-            self._cache.put(
-                (index, names),
-                {n: bytes(d) for n, d in files.items()},
-                sum(map(len, files.values())),
-            )
-        return files
+    def _files(self, indexes: np.ndarray) -> list[Mapping[str, Bytes]]:
+        names, cache = self._fields or ("label",), self._cache
+        kept: dict[int, Any] = {
+            index: cache and cache.get((index, names)) for index in indexes.tolist()
+        }
+        absent = [index for index, files in kept.items() if not files]
+        found = self._reader.read(np.array(absent), [self._members[name] for name in names])
+        for row, index in enumerate(absent):
+            kept[index] = files = {name: found[self._members[name]][row] for name in names}
+            if cache:  # Copies, since a view would keep a shuffle buffer's whole run in memory.
+                copies = {name: bytes(data) for name, data in files.items()}
+                cache.put((index, names), copies, sum(map(len, files.values())))
+        return [kept[index] for index in indexes.tolist()]
 
     def _choose_fields(self, available: Iterable[str], wanted: Iterable[str] | None) -> None:
         names = field_list(wanted)

@@ -8,10 +8,10 @@ from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
 
-from ...formats.checksums import hex_checksum
+from ...formats.checksums import json_checksum
 from ...formats.errors import UsageError, check_options, listing, one_of, whole_number
-from ...formats.folder import Location
 from ...formats.memory import recycled_array
+from ...formats.places import Location, place_of
 from ...formats.units import parse_bytes, parse_shape
 from ...formats.volumes import ROLES
 from ..backend import move_axis
@@ -93,7 +93,7 @@ class VolumeDataset(Dataset):
         self._opened = open_volumes(
             path, len(self.patch_size), verify, parse_bytes("cache", cache) if cache else 0
         )
-        everything = self._opened.volumes
+        everything, self._remote = self._opened.volumes, self._opened.is_remote
         self.volumes: list[dict[str, Any]] = [volume.facts for volume in everything]
         stored = {r: [v.arrays[r] for v in everything if r in v.arrays] for r in ROLES}
         self._channels = {role: arrays[0].channels for role, arrays in stored.items() if arrays}
@@ -108,7 +108,7 @@ class VolumeDataset(Dataset):
             stats = {"image": dict.fromkeys(("mean", "std"), [0] * self._channels["image"])}
         elif not stats and normalize:
             raise UsageError(
-                f"{path} has no statistics. Pass "
+                f"{place_of(path)} has no statistics. Pass "
                 f'normalize={{"image": {{"mean": ..., "std": ...}}}}.'
             )
         self._normalizer = Normalizer(stats, normalize, ["image"], trailing)
@@ -236,8 +236,16 @@ class VolumeDataset(Dataset):
 
     def _fingerprint(self) -> str:
         places = [(e.first.tolist(), e.last.tolist()) for e in self._extents]
-        choice = repr((self._mode, self.patch_size, self._numbers, places))
-        return f"{self._opened.fingerprint}-{self._mode}-{hex_checksum(choice.encode())[:8]}"
+        stored = [extent.volume.fingerprint() for extent in self._extents]
+        return f"volumes-{self._mode}-{json_checksum([stored, self.patch_size, places])}"
+
+    def _extent(self) -> Any:
+        return max(self._numbers) + 1
+
+    def _rewound(self, extent: Any) -> Self:
+        earlier = copy.copy(self)
+        earlier._place([number for number in self._numbers if number < extent])
+        return earlier
 
 
 @functools.cache

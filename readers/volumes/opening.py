@@ -4,15 +4,15 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...formats.errors import FileError, UsageError, listing
-from ...formats.folder import Folder, Location
+from ...formats.folder import open_folder
 from ...formats.foreign_zarr import ForeignImage, describe_image, is_zarr, open_zarr
 from ...formats.manifest import find_manifest, load_manifest
+from ...formats.places import Location, Place
 from ...formats.store_reader import Store
 from ...formats.zarr_array import Shape, box
 from ..normalization import Stats
@@ -36,7 +36,7 @@ class StoredArray:
 
 @dataclass(frozen=True, eq=False)
 class ForeignArray:
-    path: str
+    path: Place
     axes: str
     channels: int
     dtype: str
@@ -50,6 +50,8 @@ class ForeignArray:
         kept = [axis for axis in self.axes if axis in where]
         try:
             values = self._array[tuple(where.get(axis, 0) for axis in self.axes)]
+        except FileError:
+            raise
         except Exception as error:
             raise FileError(self.path, f"cannot be read: {error}. Restore the array.") from error
         out[...] = values.transpose([kept.index(axis) for axis in where if axis in kept])
@@ -66,23 +68,26 @@ class Volume(NamedTuple):
     arrays: dict[str, StoredArray | ForeignArray]
     facts: dict[str, Any]
 
+    def fingerprint(self) -> object:
+        stored = self.facts.get("arrays", {}).values()
+        return [entry["table"]["checksum"] for entry in stored] or self.shape
+
 
 class Opened(NamedTuple):
     volumes: list[Volume]
     stats: Stats
-    fingerprint: str
+    is_remote: bool
 
 
 def open_volumes(path: Location, dimensions: int, verify: bool, cache: int) -> Opened:
-    folder = Folder(path)
-    if (
-        is_zarr(folder.root)
-        and not find_manifest(folder)
-        and not any(Path(folder.root).glob("indexes-*"))
-    ):
-        volume = _foreign_volume(folder.root, dimensions)
-        return Opened([volume], {}, f"zarr-{volume.shape}")
-    store, volumes = Store(folder, load_manifest(folder, "volumes"), verify, cache), []
+    folder = open_folder(path)
+    if (manifest := find_manifest(folder)) is None and is_zarr(folder.place):
+        # Else it is ours, and has lost its manifest.
+        if folder.is_remote or not any(folder.place.glob("indexes-*")):
+            return Opened([_foreign_volume(folder.place, dimensions)], {}, folder.is_remote)
+    if not manifest or manifest["kind"] != "volumes":
+        manifest = load_manifest(folder, "volumes")
+    store, volumes = Store(folder, manifest, verify, cache), []
     for entry in store.manifest["volumes"]:
         if len(shape := tuple(entry["shape"])) != dimensions:
             raise UsageError(
@@ -95,10 +100,10 @@ def open_volumes(path: Location, dimensions: int, verify: bool, cache: int) -> O
             for role, array in entry["arrays"].items()
         }
         volumes.append(Volume(entry["name"], shape, tuple(entry["spacing"]), arrays, entry))
-    return Opened(volumes, store.manifest["stats"], f"volumes-{store.fingerprint()}")
+    return Opened(volumes, store.manifest["stats"], folder.is_remote)
 
 
-def _foreign_volume(path: str, dimensions: int) -> Volume:
+def _foreign_volume(path: Place, dimensions: int) -> Volume:
     try:
         images = {"image": (image := describe_image(path))}
         labels = dict(image.labels)

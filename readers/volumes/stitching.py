@@ -1,5 +1,6 @@
 """Putting the predictions for a grid of tiles together again, in a store."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Mapping
@@ -9,12 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from ...formats.bits import is_tensor
-from ...formats.checksums import sync
 from ...formats.chunking import choose_layout
 from ...formats.errors import ShardmillError, UsageError, one_of
-from ...formats.folder import Location
 from ...formats.manifest import new_manifest
-from ...formats.staging import Staging
+from ...formats.places import Location, deposit, workspace
+from ...formats.staging import Intent, open_staging
 from ...formats.store_builder import StoreBuilder
 from ...formats.volumes import Level, add_volume
 from ...formats.zarr_array import box, last_axes, write_shard
@@ -39,8 +39,11 @@ class Stitcher:
     ) -> None:
         self._blend = one_of("blend", blend, ("hann", "average", "crop"))
         self._extents, self._tiles, self._channels_last = extents, tiles, channels_last
-        self._staging = Staging(out, overwrite)
-        self._builder = StoreBuilder(self._staging.folder)
+        self._staging, self._cleanup = open_staging(out, Intent(overwrite)), contextlib.ExitStack()
+        self._cleanup.callback(self._staging.close)
+        self._folder = self._staging.own_folder()
+        self._working = self._cleanup.enter_context(workspace(self._folder))
+        self._builder = StoreBuilder()
         self._seen = np.zeros(tiles.bounds[-1], bool)
         self._sums: dict[int, np.ndarray] = {}
         self._entries: dict[int, dict[str, Any]] = {}
@@ -102,7 +105,7 @@ class Stitcher:
                 self._staging.commit(manifest, self._builder.finish(manifest))
         finally:
             self._sums.clear()
-            self._staging.close()
+            self._cleanup.close()
 
     def _add_tile(self, number: int, start: list[int], tile: np.ndarray) -> None:
         extent = self._extents[number]
@@ -151,11 +154,10 @@ class Stitcher:
             [],
         )
         for count, cell in enumerate(spec.shard_cells()):
-            path = self._staging.folder / f"shard-{number}-{count}"
-            shards.append(
-                (cell, path, write_shard(path, spec, cell, values[box(*spec.shard_region(cell))]))
-            )
-            sync(path)
+            path = self._working / f"shard-{number}-{count}"
+            written = write_shard(path, spec, cell, values[box(*spec.shard_region(cell))])
+            deposit([path], self._folder)
+            shards.append((cell, self._folder / path.name, written))
         self._file(number).unlink()
         name, spacing, unit = (
             extent.volume.name,
@@ -173,7 +175,7 @@ class Stitcher:
         }
 
     def _file(self, number: int) -> Path:
-        return self._staging.folder / f"sums-{number}"
+        return self._working / f"sums-{number}"
 
 
 def _array(values: Any) -> np.ndarray:

@@ -11,29 +11,17 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from shardmill.convert import npy2zarr, runner
+from shardmill.convert import npy2zarr, run
 from shardmill.formats import ShardmillError, ShardWriter, validate
-from shardmill.formats.folder import Folder
+from shardmill.formats.folder import open_folder
+from shardmill.formats.local_staging import LocalStaging
 from shardmill.formats.manifest import encode_manifest, load_manifest, manifest_name
-from shardmill.formats.staging import Staging
+from shardmill.formats.staging import Intent
 from shardmill.readers import Loader, ShardDataset
-from tests.jobs import JOBS, shrink_ray_shards
+from tests.jobs import JOBS
 from tests.support import ROOT, assert_same, cli, contents, flip, numbered_shards, python, saved
 
 STORED = ROOT / "tests" / "data" / "stored"
-
-
-@pytest.fixture(params=JOBS)
-def job(request, monkeypatch):
-    shrink_ray_shards(monkeypatch.setattr)
-    return JOBS[request.param]
-
-
-@pytest.fixture
-def made(job, tmp_path):
-    job.sources(tmp_path / "in")
-    job.run(tmp_path / "in", tmp_path / "out")
-    return tmp_path / "out"
 
 
 @pytest.mark.parametrize("kind", JOBS)
@@ -48,14 +36,14 @@ def test_a_rerun_keeps_finished_tasks_but_not_those_of_a_changed_source(job, tmp
 
     job.sources(tmp_path / "in")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(runner.Staging, "commit", stop)
+        patch.setattr(LocalStaging, "commit", stop)
         job.run(tmp_path / "in", tmp_path / "out")
     with pytest.raises(ShardmillError, match="unfinished"):
         job.open(tmp_path / "out")
     job.make(tmp_path / "in", "s1", 3)
-    reused, find = [], runner.find_written
+    reused, find = [], run.find_written
     monkeypatch.setattr(
-        runner, "find_written", lambda folder: reused.append(find(folder)) or reused[-1]
+        run, "find_written", lambda folder: reused.append(find(folder)) or reused[-1]
     )
     job.run(tmp_path / "in", tmp_path / "out")
     assert {written is None for written in reused} == {False, True}
@@ -118,7 +106,7 @@ def test_any_flip_cut_or_deletion_gives_the_right_data_or_names_the_file(job, ma
 
 
 def test_a_newer_format_says_to_upgrade_and_no_path_leaves_the_folder(job, made, tmp_path):
-    manifest = load_manifest(Folder(made))
+    manifest = load_manifest(open_folder(made))
     (tmp_path / "victim").write_text("mine")
     outside = {"files": {"../victim": {"size": 4, "checksum": "0"}}}
     for change, message in (
@@ -197,7 +185,9 @@ def test_damaged_samples_can_be_replaced_with_the_ranks_in_step(tmp_path, caplog
 def test_parts_run_together_and_the_plain_command_commits_the_same_bytes(
     job, made, tmp_path, monkeypatch
 ):
-    with Staging(tmp_path / "parts", False, shared=True)._lock:  # As if a third part were running.
+    with LocalStaging(
+        tmp_path / "parts", Intent(shared=True)
+    )._lock:  # As if a third part were running.
         for part in ("1/2", "0/2"):
             assert f"Part {part} is done" in str(
                 job.run(tmp_path / "in", tmp_path / "parts", part=part)
@@ -208,7 +198,7 @@ def test_parts_run_together_and_the_plain_command_commits_the_same_bytes(
         job.open(tmp_path / "parts")
     with pytest.raises(ShardmillError, match="from 0 to N-1"):
         job.run(tmp_path / "in", tmp_path / "parts", part="2/2")
-    monkeypatch.setattr(runner, "write_durably", None)
+    monkeypatch.setattr(run, "write_durably", None)
     job.run(tmp_path / "in", tmp_path / "parts")
     assert contents(tmp_path / "parts") == contents(made)
 

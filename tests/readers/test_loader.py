@@ -82,7 +82,7 @@ def test_a_state_of_another_dataset_or_order_is_refused_showing_both(numbered):
         Loader(dataset, 2, seed=6).load_state_dict(state)
     with pytest.raises(ShardmillError, match="buffer_size=8"):
         Loader(dataset, 2, seed=5, buffer_size=8).load_state_dict(state)
-    for other in (numbered(10, first=1), dataset[::-1], numbered(11)):
+    for other in (numbered(10, first=1), dataset[::-1], numbered(11, per_shard=11)):
         with pytest.raises(ShardmillError, match=f"{state['dataset']} with 10.*samples-.* with 1"):
             Loader(other, 2, seed=5).load_state_dict(state)
     with pytest.raises(ShardmillError, match="not what"):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardmill.formats.folder import Folder
+from shardmill.formats.local_folder import LocalFolder
 from shardmill.readers import Dataset, Loader
 from shardmill.readers.draws import Draws
 from shardmill.readers.order import BufferOrder
@@ -103,13 +103,13 @@ def test_a_buffer_shuffle_is_a_bijection_that_stays_within_its_windows(sizes, bu
 
 @pytest.fixture
 def reads(monkeypatch):
-    lengths, read = [], Folder.read_ranges
+    lengths, read = [], LocalFolder.read_ranges
 
     def counted(self, names, starts, sizes):
         lengths.extend(size for name, size in zip(names, sizes, strict=True) if ".tar" in name)
         return read(self, names, starts, sizes)
 
-    monkeypatch.setattr(Folder, "read_ranges", counted)
+    monkeypatch.setattr(LocalFolder, "read_ranges", counted)
     return lengths
 
 

@@ -1,0 +1,93 @@
+"""`--engine ray`. Tasks read and write shared storage; only their descriptions travel."""
+
+import contextlib
+import itertools
+import logging
+import os
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from ..formats.errors import ShardmillError, UsageError
+from ..formats.places import Place, absolute
+from .engines import Engine
+from .tasks import Task, run_tasks
+
+_RETRIES = 3
+_MOST_PENDING = 2000
+
+
+class RayEngine(Engine):
+    def __init__(
+        self, workers: int | None, tolerant: bool, address: str | None, staging: Place
+    ) -> None:
+        super().__init__(workers, tolerant)
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        try:
+            import ray
+        except ImportError:
+            raise UsageError("--engine ray needs Ray. Install shardmill's extra `ray`.") from None
+        if ray.is_initialized() and address:
+            raise UsageError("This program is connected to Ray already. Leave out the address.")
+        if not ray.is_initialized():
+            address = address or os.environ.get("RAY_ADDRESS")
+            own: Any = {} if address else {"num_cpus": workers or None, "include_dashboard": False}
+            try:
+                ray.init(address or "local", logging_level=logging.WARNING, **own)
+            except (ConnectionError, ValueError) as error:
+                raise ShardmillError(
+                    f"Ray cannot be reached at {address}: {error}. Check --address, and `ray "
+                    "status`."
+                ) from None
+            self.callback(ray.shutdown)
+        shared = absolute(staging) if isinstance(staging, Path) else None
+        self._ray, self._setting = ray, (os.getcwd(), shared, metadata.version("shardmill"))
+
+    def width(self, weight: int) -> int:
+        return self._workers or max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
+
+    def finished(self, batches: list[list[Task]], width: int) -> Iterator[tuple[int, list[Any]]]:
+        ray, waiting, pending = self._ray, enumerate(batches), dict[Any, int]()
+        remote = ray.remote(max_retries=_RETRIES)(_run_there)
+        try:
+            while True:
+                # All are offered unless --workers says otherwise, so that a cluster can grow.
+                for number, batch in itertools.islice(
+                    waiting, (self._workers or _MOST_PENDING) - len(pending)
+                ):
+                    pending[remote.remote(batch, self._tolerant, *self._setting)] = number
+                if not pending:
+                    return
+                (ready,), _ = ray.wait([*pending])
+                try:
+                    results = ray.get(ready)
+                except ray.exceptions.RayTaskError as error:
+                    if isinstance(error.cause, ShardmillError | OSError):
+                        raise error.cause from None
+                    if "No module named 'shardmill" in str(error):
+                        raise UsageError("A Ray node lacks shardmill. Install it on all.") from None
+                    raise
+                except ray.exceptions.RayError as error:
+                    raise BrokenExecutor from error
+                yield pending.pop(ready), results
+        finally:
+            for reference in pending:
+                ray.cancel(reference, force=True)
+
+
+def _run_there(
+    tasks: list[Task], tolerant: bool, cwd: str, shared: str | None, version: str
+) -> Any:
+    if (found := metadata.version("shardmill")) != version:
+        raise UsageError(
+            f"A Ray node has shardmill {found}, not {version}. Install the same on all."
+        )
+    if shared and not os.path.isdir(shared):
+        raise UsageError(
+            f"A Ray node cannot see {os.path.dirname(shared)}. Put OUT and the sources on storage "
+            "that all nodes share, under the same paths."
+        )
+    with contextlib.chdir(cwd) if os.path.isdir(cwd) else contextlib.nullcontext():
+        return run_tasks(tasks, tolerant)

@@ -1,0 +1,221 @@
+"""The plan of `npy2zarr`: orient the files, then a task for each shard of each array."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+from ...formats.chunking import choose_layout
+from ...formats.errors import UsageError
+from ...formats.manifest import new_manifest
+from ...formats.places import Place
+from ...formats.store_builder import StoreBuilder
+from ...formats.units import counted, format_shape
+from ...formats.volumes import LABEL_ROLES, Level, add_volume
+from ...formats.zarr_array import ArraySpec, Shape
+from ..appending import continued
+from ..arrays.opening import open_array
+from ..run import Output, Run
+from ..sources import Source, unique_names
+from ..tasks import Task, Written
+from . import writing
+from .axes import companion_axes, image_axes, in_stored_order, space_of
+from .checks import check_appended, check_volumes
+from .preprocessing import Arrays, Intensities, Preprocess, as_integers, run_function
+from .pyramid import Rung, pyramid
+from .survey import describe_survey, merge_surveys, survey_from_json, survey_to_json
+
+_DEFAULT_PATCH = {2: (512, 512), 3: (128, 128, 128)}
+_MOST_LISTED = 20
+
+
+def _open_volume(
+    sources: dict[str, Source], given: str, dimensions: int | None, scratch: Place
+) -> Arrays:
+    files = {role: open_array(source, scratch) for role, source in sources.items()}
+    axes, named = image_axes(files["image"], given, dimensions), files["image"].geometry.axes
+    image = in_stored_order(files.pop("image"), axes)
+    others = {
+        r: in_stored_order(f, companion_axes(f, image, named, axes, given))
+        for r, f in files.items()
+    }
+    return {"image": image, **others}
+
+
+@dataclass(frozen=True)
+class Job:
+    patch: Shape | None
+    axes: str
+    spacing: list[float] | None
+    unit: str | None
+    codec: str
+    levels: int
+    intensities: Intensities
+    preprocess: Preprocess | None
+
+    def __post_init__(self) -> None:
+        if len(self._lengths()) > 1 or self.dimensions not in (None, 2, 3):
+            raise UsageError(
+                "--patch, --spacing and --axes (less c) must all have 2 axes, or all 3."
+            )
+
+    def _lengths(self) -> set[int]:
+        return {
+            len(option)
+            for option in (self.patch, self.spacing, self.axes.replace("c", ""))
+            if option
+        }
+
+    @property
+    def dimensions(self) -> int | None:
+        return min(self._lengths(), default=None)
+
+    def continuing(self, run: Run) -> "Job":
+        """With the options of the dataset that is being appended to, where none are given."""
+        if not run.old:
+            return self
+        plain = Job(None, "", None, None, "auto", 1, Intensities(None, False, None, None), None)
+        defaults = {n: value for n, value in plain._options().items() if n != "preprocess"}
+        free = ("patch", "axes", "spacing", "unit", "codec")
+        options = continued(run, self._options(), defaults, free)
+        intensities = Intensities(**{name: options.pop(name) for name in vars(self.intensities)})
+        options |= {"patch": tuple(options["patch"]), "preprocess": self.preprocess}
+        if len(options["patch"]) != len(run.old["volumes"][0]["shape"]):
+            raise UsageError("--patch has not as many axes as the dataset. Leave it out.")
+        return Job(**options, intensities=intensities)
+
+    def _options(self) -> dict[str, Any]:
+        options = {name: value for name, value in vars(self).items() if name != "intensities"}
+        return options | vars(self.intensities) | {"preprocess": self.preprocess is not None}
+
+    def convert(self, run: Run, sources: list[dict[str, Source]]) -> Output:
+        volumes, old = self._prepare(run, sources), run.old["volumes"] if run.old else []
+        for volume in volumes if old else ():
+            check_appended(volume, old)
+        patch = self.patch or _DEFAULT_PATCH[len(space_of(volumes[0]["image"]))]
+        plans = self._plan(run, volumes, patch)
+        tasks = [
+            Task(
+                writing.write_part,
+                (rung.file, spec, cell, None if level else role),
+                writing.shard_weight(spec, cell),
+            )
+            for plan in plans
+            for role, rungs in plan.items()
+            for level, (rung, spec) in enumerate(rungs)
+            for cell in spec.shard_cells()
+        ]
+        written, builder, entries = iter(run.write(tasks)), StoreBuilder(), []
+        surveys = {role: survey_from_json(s) for role, s in (run.ledger["memo"] or {}).items()}
+        names = unique_names((s["image"].stem for s in sources), besides=(v["name"] for v in old))
+        for name, plan, files in zip(names, plans, sources, strict=True):
+            parts = {
+                r: [[next(written) for _ in spec.shard_cells()] for _, spec in rungs]
+                for r, rungs in plan.items()
+            }
+            entries.append(entry := self._add(builder, name, plan, parts))
+            entry["sources"] = {role: source.name for role, source in files.items()}
+            for role, array in entry["arrays"].items():
+                if role in LABEL_ROLES:
+                    writing.describe_labels(array, parts[role][0], builder, len(patch))
+                else:
+                    survey = writing.describe_values(array, parts[role][0])
+                    surveys[role] = merge_surveys([surveys.get(role, {}), survey])
+        manifest = new_manifest("volumes", "npy2zarr", self._options() | {"patch": patch})
+        manifest |= {
+            "volumes": old + entries,
+            "stats": {r: describe_survey(s) for r, s in surveys.items()},
+        }
+        run.notes += [*map(_describe, entries[:_MOST_LISTED])]
+        if len(entries) > _MOST_LISTED:
+            run.notes.append(
+                f"... and {len(entries) - _MOST_LISTED:,} more, which `convert inspect` lists."
+            )
+        return Output(
+            manifest,
+            builder.finish(manifest),
+            len(entries),
+            counted(len(entries), "volume"),
+            f", {patch}",
+            {role: survey_to_json(survey) for role, survey in surveys.items()},
+        )
+
+    def _prepare(self, run: Run, sources: list[dict[str, Source]]) -> list[Arrays]:
+        sizes = [sum(source.size for source in files.values()) for files in sources]
+        arguments = self.axes, self.dimensions, run.scratch
+        volumes: list[Arrays] = run.scan(
+            [Task(_open_volume, (files, *arguments), 0) for files in sources]
+        )
+        if self.preprocess:
+            import cloudpickle
+
+            function = cloudpickle.dumps(self.preprocess)
+            tasks = [
+                Task(run_function, (function, v, run.scratch), n)
+                for v, n in zip(volumes, sizes, strict=True)
+            ]
+            volumes = run.scan(tasks, "preprocessing")
+        check_volumes(run, volumes, self.dimensions)
+        volumes = [dict(volume) for volume in volumes]
+        for role in ("image", *LABEL_ROLES):
+            having = [volume for volume in volumes if role in volume]
+            change = self.intensities.apply if role == "image" else as_integers
+            for volume, file in zip(having, change(run, [v[role] for v in having]), strict=True):
+                volume[role] = file
+        return volumes
+
+    def _plan(
+        self, run: Run, volumes: list[Arrays], patch: Shape
+    ) -> list[dict[str, list[tuple[Rung, ArraySpec]]]]:
+        files = [file for volume in volumes for file in volume.values()]
+        trials = [Task(writing.try_codec, (file,), file.nbytes // 8) for file in files]
+        codecs = iter(run.scan(trials)) if self.codec == "auto" else itertools.repeat(self.codec)
+        plans = []
+        for volume in volumes:
+            known = volume["image"].geometry.spacing
+            spacing = self.spacing or [known.get(axis) or 1.0 for axis in "zyx"[-len(patch) :]]
+            plan = {}
+            for (role, file), codec in zip(volume.items(), codecs, strict=False):
+                rungs, dtype = (
+                    pyramid(file, spacing, self.levels, role == "image"),
+                    writing.stored_dtype(file),
+                )
+                plan[role] = [
+                    (r, choose_layout(r.file.shape, dtype, patch, codec, file.fortran))
+                    for r in rungs
+                ]
+            plans.append(plan)
+        return plans
+
+    def _add(
+        self,
+        builder: StoreBuilder,
+        name: str,
+        plan: dict[str, list[tuple[Rung, ArraySpec]]],
+        parts: dict[str, list[list[Written]]],
+    ) -> dict[str, Any]:
+        pyramids: dict[str, list[Level]] = {role: [] for role in plan}
+        for role, rungs in plan.items():
+            for (rung, spec), written in zip(rungs, parts[role], strict=True):
+                cells = zip(spec.shard_cells(), written, strict=True)
+                shards = [
+                    (cell, folder / "shard", result["shard"]) for cell, (folder, result) in cells
+                ]
+                pyramids[role].append(Level(spec, shards, rung.scale, rung.origin))
+        image, spacing, _ = plan["image"][0][0]
+        unit = self.unit or (None if self.spacing else image.geometry.unit)
+        entry = {"name": name, "shape": space_of(image), "spacing": spacing, "unit": unit}
+        return entry | {
+            **image.geometry.extras,
+            "arrays": add_volume(builder, name, pyramids, unit),
+        }
+
+
+def _describe(entry: dict[str, Any]) -> str:
+    arrays = (
+        f"{role} {entry['sources'].get(role, '')} ({array['dtype']}, "
+        f"{array['codec'].replace('none', 'raw')})"
+        for role, array in entry["arrays"].items()
+    )
+    shape, space = entry["arrays"]["image"]["shape"], entry["shape"]
+    axes = "c" * (len(shape) - len(space)) + "zyx"[-len(space) :]
+    return f"{format_shape(shape)} ({axes}): {' + '.join(arrays)}"

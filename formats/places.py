@@ -1,0 +1,60 @@
+"""Where a file or folder is: a local path or a URL, behind one interface."""
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from .checksums import sync
+from .errors import UsageError
+from .remote.address import Remote, is_url
+from .remote.path import RemotePath
+
+Location = str | os.PathLike[str] | Remote
+"""As users give it."""
+Place = Path | RemotePath
+
+
+def place_of(location: Location | RemotePath) -> Place:
+    if isinstance(location, RemotePath):
+        return location
+    if isinstance(location, Remote):
+        return RemotePath(location)
+    if is_url(text := os.fspath(location)):
+        return Path(text[7:]) if text.startswith("file://") else RemotePath(Remote(text))
+    # Either would otherwise be taken for a local folder.
+    if mangled := re.match(r"(s3a?|gcs|gs|https?):/", text):
+        raise UsageError(f"A URL begins {mangled[1]}://, and a Path drops a slash. Give a string.")
+    if re.match(r"\w+::\w+://", text):
+        raise UsageError("Chained URLs are not read. For a cache, use Remote(url, cache_dir=...).")
+    return Path(os.path.expanduser(text))
+
+
+def absolute(place: Place) -> str:
+    return os.path.abspath(place) if isinstance(place, Path) else place.url
+
+
+def size_of(file: Place) -> int:
+    return file.stat().st_size if isinstance(file, Path) else file.entry().size
+
+
+@contextlib.contextmanager
+def workspace(folder: Place) -> Iterator[Path]:
+    """Where to make the files that are to be deposited in a folder: itself, if it is local."""
+    if isinstance(folder, Path):
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+    else:
+        with tempfile.TemporaryDirectory(prefix="shardmill-") as temporary:
+            yield Path(temporary)
+
+
+def deposit(files: Iterable[Path], folder: Place) -> None:
+    """Make files of a folder's workspace last: sync them, or move them to the server."""
+    files = list(files)
+    if isinstance(folder, RemotePath):
+        folder.client.store({(folder / file.name).url: file for file in files})
+    for file in files:
+        sync(file) if isinstance(folder, Path) else file.unlink()
