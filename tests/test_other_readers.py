@@ -79,7 +79,10 @@ def test_hugging_face(shards, tmp_path):
     cache = str(tmp_path / "cache")
     assert_as_ours(shards, datasets.load_dataset(str(shards), split="train", cache_dir=cache))
     cli("export", shards, "--for", "energon")
-    assert_as_ours(shards, datasets.load_dataset(str(shards), data_files="*.tar", split="train", cache_dir=cache))
+    assert_as_ours(
+        shards,
+        datasets.load_dataset(str(shards), data_files="*.tar", split="train", cache_dir=cache),
+    )
 
 
 def by_tensorstore(path):

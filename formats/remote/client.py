@@ -22,6 +22,7 @@ from ..errors import FileError, UsageError
 from .address import Address, Remote
 from .connecting import MOST_REQUESTS, S3, connect
 from .failures import UnsupportedError, explained, may_pass
+from .presigned import Presigned
 
 _PATIENCE = 120.0
 _FIRST_PATIENCE = 10.0  # A server that has never answered is more likely a typing error.
@@ -62,6 +63,7 @@ class Client:
     def __init__(self, address: Address, options: Mapping[str, Any]) -> None:
         self._address, self._system = address, connect(address, options)
         self._slots, self._has_answered = asyncio.Semaphore(MOST_REQUESTS), False
+        self._cat = Presigned(self._system).read if address.scheme in S3 else self._system._cat_file
 
     def read(self, url: str) -> bytes:
         # Unless told so, s3fs asks for the size first.
@@ -153,7 +155,7 @@ class Client:
         )
 
     def _range(self, url: str, start: int, end: int) -> _Request:
-        call = functools.partial(self._system._cat_file, self._path(url), start=start, end=end)
+        call = functools.partial(self._cat, self._path(url), start=start, end=end)
         return _Request(url, call, end - start)
 
     def _one(self, url: str, method: Any, size: float = 0, *arguments: Any, **options: Any) -> Any:

@@ -42,7 +42,11 @@ def connect(address: Address, given: Mapping[str, Any]) -> Any:
             "or in Remote(url, storage_options=...)."
         )
     elif address.scheme in S3:
-        ours = {"max_pool_connections": MOST_REQUESTS, "retries": {"total_max_attempts": 1}}
+        ours: dict[str, Any] = {
+            "max_pool_connections": MOST_REQUESTS,
+            "retries": {"total_max_attempts": 1},
+        }
+        ours |= {} if options.get("anon") else {"signature_version": "s3v4"}
         options["config_kwargs"] = ours | options.get("config_kwargs", {})
     elif address.scheme not in _EXTRAS:
         user = f"{address.user}@" * bool(address.user)

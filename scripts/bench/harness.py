@@ -1,10 +1,13 @@
 """Timing contenders in turn, in one run, and printing their ratios."""
 
 import contextlib
+import ctypes
+import gc
 import os
 import statistics
 import sys
 import tempfile
+import threading
 import time
 import warnings
 from pathlib import Path
@@ -14,6 +17,7 @@ os.environ |= {
     "AWS_ACCESS_KEY_ID": "none",
     "AWS_SECRET_ACCESS_KEY": "none",
     "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_DEFAULT_REGION": "us-east-1",
     "LITDATA_DISABLE_VERSION_CHECK": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -23,6 +27,9 @@ warnings.simplefilter("ignore")
 SCRIPTS = Path(__file__).resolve().parent.parent
 PUBLIC = SCRIPTS.parent.parent / "shared" / "data" / "public"
 sys.path.append(str(SCRIPTS))
+
+SCALE = int(sys.argv[1]) if sys.argv[1:] and sys.argv[1].isdecimal() else 1
+"""How many times its usual size a benchmark is."""
 
 _CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
@@ -34,14 +41,14 @@ def public(name):
     return PUBLIC / name
 
 
-def use_cores(count):
+def use_cores(count, first=0):
     """Confine every thread of this process, and its future children."""
     if not _CORES:
         print("This system cannot pin processes, so contenders may use every core.")
         return
     for thread in os.listdir("/proc/self/task"):
         with contextlib.suppress(ProcessLookupError):
-            os.sched_setaffinity(int(thread), _CORES[:count])
+            os.sched_setaffinity(int(thread), _CORES[first : first + count] or _CORES)
 
 
 @contextlib.contextmanager
@@ -69,15 +76,16 @@ def silenced():
 
 def race(title, unit, contenders, rounds=5, before=None):
     """Each contender does some work and gives how many units it was. The first one is ours."""
-    rates = {name: [] for name in contenders}
+    rates, peaks = {name: [] for name in contenders}, {}
     for round_number in range(rounds + 1):
         for name, work in contenders.items():
             if before:
                 before()
+            if not round_number:  # The round that warms up is the one that is watched.
+                peaks[name] = peak_growth(work)
+                continue
             started = time.perf_counter()
-            count = work()
-            if round_number:  # The first round warms up.
-                rates[name].append(count / (time.perf_counter() - started))
+            rates[name].append(work() / (time.perf_counter() - started))
     medians = {name: statistics.median(found) for name, found in rates.items()}
     ours = next(iter(medians.values()))
     print(f"\n{title}")
@@ -85,10 +93,33 @@ def race(title, unit, contenders, rounds=5, before=None):
         spread = (max(rates[name]) - min(rates[name])) / 2 / median
         rate = f"{median:,.0f}" if median >= 100 else f"{median:.3g}"
         print(
-            f"  {name:48} {rate:>12} {unit}/s ±{spread:4.0%}   ours is {ours / median:.2f}x",
+            f"  {name:44} {rate:>11} {unit}/s ±{spread:4.0%} {peaks[name]:6,.0f} MB"
+            f"   ours is {ours / median:.2f}x",
             flush=True,
         )
     return medians
+
+
+def peak_growth(work):
+    """How far this process's private memory rises above its start, in MB. It needs Linux."""
+    from shardmill.formats import memory
+
+    gc.collect()
+    memory._idle.clear()
+    ctypes.CDLL(None).malloc_trim(0)
+    seen, done = [memory_mb("RssAnon")], threading.Event()
+
+    def watch():
+        while not done.wait(0.002):
+            seen.append(memory_mb("RssAnon"))
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        work()
+    finally:
+        done.set()
+        watcher.join()
+    return max(*seen, memory_mb("RssAnon")) - seen[0]
 
 
 def evict(folder):
@@ -101,6 +132,11 @@ def evict(folder):
 
 def drain(batches, size_of):
     return sum(size_of(batch) for batch in batches)
+
+
+def counting(loader):
+    """An epoch of one of our loaders, as a contender."""
+    return lambda: drain(loader, lambda batch: len(batch["__index__"]))
 
 
 def memory_mb(kind="VmHWM"):

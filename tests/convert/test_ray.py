@@ -67,9 +67,7 @@ def test_a_cluster_gives_the_same_bytes_and_its_driver_reads_no_source(
     )
     job.run(src, out, engine="ray", address=address)
     assert bucket.contents("out") == contents(made)
-    read = {
-        r.url.rpartition(".")[2] for r in asked if "_cat_file" in repr(r.call) and "/in/" in r.url
-    }
+    read = {r.url.rpartition(".")[2] for r in asked if 0 < r.size < 1e8 and "/in/" in r.url}
     assert read <= {"json"}
 
 

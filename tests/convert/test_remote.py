@@ -1,6 +1,7 @@
 """Sources and outputs on S3 and on the web."""
 
 import itertools
+import traceback
 
 import h5py
 import nibabel
@@ -133,6 +134,22 @@ def test_writing_to_s3_rides_out_failures(bucket, s3_host, tmp_path, monkeypatch
         )
     job.run(tmp_path / "in", tmp_path / "local")
     assert bucket.contents("d") == contents(tmp_path / "local")
+
+
+@pytest.mark.parametrize("refused", [False, True])
+def test_ranges_go_by_presigned_links_unless_those_are_refused(refused, bucket, s3_host, tmp_path):
+    url = bucket.write("d", contents(numbered_shards(tmp_path / "d", 9)))
+    with servers.Web(upstream=s3_host) as proxy:
+        proxy.fault = lambda request: 403 if refused and "X-Amz-Signature" in request.path else None
+        dataset = ShardDataset(Remote(url, storage_options={"endpoint_url": proxy.url}))
+        assert [sample["label"] for sample in dataset] == [*range(9)]
+        assert sum("X-Amz-Signature" in path for _, path, _ in proxy.requests) == (
+            1 if refused else 10
+        )
+        proxy.fault = lambda request: 403
+        with pytest.raises(ShardmillError, match="access is denied") as caught:
+            dataset[0]
+    assert "X-Amz" not in "".join(traceback.format_exception(caught.value))
 
 
 def test_listings_of_over_a_thousand_objects_are_whole(bucket):
