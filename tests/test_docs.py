@@ -43,17 +43,21 @@ def raw(tmp_path_factory):
     return folder
 
 
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_run(page, raw, tmp_path, monkeypatch):
+def test_a_pages_examples_run(page, raw, web, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(raw, tmp_path / "work"))
-    if page.name == "loader.md":
+    if page.name in ("loader.md", "remote.md"):
         with ShardWriter("out/mine") as writer:
             writer.write({"x.npy": np.zeros(3), "meta.json": {"label": 3}})
-    names = {}
+    monkeypatch.setenv("WIDS_CACHE", str(tmp_path / "wids"))
+    names = {"url": f"{web.url}/work/out/mine"}
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
         if language == "python":
             exec(code, names)
         for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
             if line.startswith("convert "):
                 cli(*shlex.split(line, comments=True)[1:])
-    assert names
+    assert len(names) > 2
