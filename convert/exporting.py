@@ -16,7 +16,7 @@ import numpy as np
 from ..formats.checksums import hex_checksum
 from ..formats.errors import FileError, UsageError, one_of
 from ..formats.folder import Folder, open_folder
-from ..formats.manifest import Manifest, is_store, load_manifest
+from ..formats.manifest import Manifest, is_store, load_manifest, split_name
 from ..formats.places import Location, deposit, workspace
 from ..formats.shard_index import load_indexes
 from ..formats.tar import BLOCK
@@ -112,7 +112,7 @@ def _for_energon(folder: Folder, manifest: Manifest) -> str:
         if (old := folder.read(name)) is None or old == _signed(old.partition(b"\n")[2]):
             _put(folder, name, _signed(body))
         else:
-            kept += f" Your {name} is kept."
+            kept += f" Your {name} is kept{'; add any new shards to it' * ('split' in name)}."
     return (
         f"Wrote {folder.path(_ENERGON)}, and the .tar.idx of "
         f"{counted(len(counts), 'shard')}.{kept} "
@@ -147,8 +147,9 @@ def _shards(folder: Folder, manifest: Manifest) -> Iterator[_Shard]:
         part = folder.child(split)
         for entry in inner["shardlist"]:
             (rows,) = load_indexes(part, [entry])
+            top = split_name(entry["url"].partition("/")[0])  # Other people's may lie in folders.
             yield _Shard(
-                split or "train",
+                split or (top if top in ("val", "test") else "train"),
                 f"{split}/{entry['url']}".lstrip("/"),
                 [*map(os.fsdecode, rows["key"].tolist())],
                 [*inner["fields"]],

@@ -1,5 +1,6 @@
 """`convert index`: a manifest and indexes for tars that someone else wrote."""
 
+import functools
 import itertools
 import os
 from array import array
@@ -10,13 +11,13 @@ import numpy as np
 
 from ..formats import tar
 from ..formats.checksums import RunningChecksum, checksum, write_file
-from ..formats.errors import UsageError, listing
+from ..formats.errors import FileError, UsageError, listing
 from ..formats.folder import open_folder
 from ..formats.layouts import Layout
 from ..formats.manifest import find_manifest, index_name, is_foreign, new_manifest
 from ..formats.members import MOST_BYTES, codec_of, layout_of
-from ..formats.places import Location, place_of
-from ..formats.shard_index import encode_index
+from ..formats.places import Location, Place, place_of
+from ..formats.shard_index import encode_index, load_indexes
 from ..formats.shard_series import check_appended_fields, merge_fields
 from ..formats.staging import Staged
 from ..formats.units import counted
@@ -36,11 +37,22 @@ def index_tars(folder: Location, **flags: Unpack[RunFlags]) -> Summary:
     sources = find_sources(folder, (".tar", *tar.COMPRESSED))
     for source in (source for source in sources if source.path.lower().endswith(tar.COMPRESSED)):
         raise source.error("a compressed tar cannot be read at random. Unpack it to a plain .tar.")
-    converter = Converter("index", lambda run: sources, _convert, lambda source: source.name)
+
+    def find(run: Run) -> list[Source]:
+        sizes = {source.name: source.size for source in sources}
+        for shard in run.old["shardlist"] if run.old else ():
+            if sizes.get(shard["url"]) != shard["filesize"]:
+                raise FileError(
+                    place / shard["url"],
+                    "it has changed or gone since it was indexed. Use --overwrite.",
+                )
+        return sources
+
+    converter = Converter("index", find, functools.partial(_convert, place), lambda s: s.name)
     return convert(converter, folder, flags, beside=True)
 
 
-def _convert(run: Run, sources: list[Source]) -> Output:
+def _convert(place: Place, run: Run, sources: list[Source]) -> Output:
     written = run.write([Task(_index, (source,), source.size) for source in sources])
     shards = [{"url": s.name, **w.result["shard"]} for s, w in zip(sources, written, strict=True)]
     fields = written[0].result["fields"]
@@ -54,9 +66,12 @@ def _convert(run: Run, sources: list[Source]) -> Output:
     if run.old:
         check_appended_fields(run.old["fields"], fields)
         fields = merge_fields(run.old["fields"], fields)
-    hashes = [
-        np.fromiter(map(checksum, w.array("index")["key"].tolist()), np.uint64) for w in written
-    ]
+    earlier = run.old["shardlist"] if run.old else []
+    indexes = itertools.chain(
+        (load_indexes(open_folder(place), [shard])[0] for shard in earlier),
+        (part.array("index") for part in written),
+    )
+    hashes = [np.fromiter(map(checksum, rows["key"].tolist()), np.uint64) for rows in indexes]
     if repeated := sum(map(len, hashes)) - len(np.unique(np.concatenate(hashes))):
         run.warnings.append(
             f"{repeated:,} samples have the key of an earlier one. All are read, and a "
@@ -65,7 +80,7 @@ def _convert(run: Run, sources: list[Source]) -> Output:
     manifest = new_manifest("samples", "index", {}) | {
         "fields": fields,
         "wids_version": 1,
-        "shardlist": (run.old["shardlist"] if run.old else []) + shards,
+        "shardlist": earlier + shards,
     }
     staged: Staged = {
         index_name(shard["url"]): w.folder / "index"

@@ -57,6 +57,8 @@ class Run:
         self.warnings: list[str] = []
         self.owners: dict[Source, Source] = {}
         """For each file that belongs to a source, such as an image's label, that source."""
+        self.passed_over: set[Source] = set()
+        """The sources that an append has found in the dataset."""
         self._tasks = staging.tasks
         self._options, self._engine = options, engine
         self._scanned: dict[str, Any] = {}

@@ -11,7 +11,7 @@ from ..formats.ledger import add_ledger
 from ..formats.manifest import check_maker, listed_files
 from ..formats.places import Location
 from ..formats.staging import Intent, Staging, open_staging
-from .appending import Identify, unseen_sources
+from .appending import Entry, Identify, unseen_sources
 from .arrays.raw import forget_unpacked
 from .engines import Engine
 from .flags import RunFlags, RunOptions
@@ -99,13 +99,29 @@ def _convert(converter: Converter, run: Run, staging: Staging, skip_bad: bool) -
         size = sum(file["size"] for file in listed_files(run.old or {}).values())
         text = f"Nothing is new: {out} has {len(sources) - len(skipped):,} of these already."
         return Summary(out, 0, size, {str(s): c for s, c in skipped.items()}, run.warnings, text)
-    given = {source.name for source in sources}
-    listed = [entry for entry in (run.old or {}).get("skipped", ()) if entry["source"] not in given]
-    if listed := listed + [{"source": s.name, "cause": cause} for s, cause in skipped.items()]:
-        output.manifest["skipped"] = listed
-    ledger = {"sources": run.ledger["sources"] + [entry for _, entry in new], "memo": output.memo}
-    staging.commit(output.manifest, output.staged | add_ledger(output.manifest, ledger, run.old))
+    _commit(staging, run, output, [entry for _, entry in new], sources, skipped)
     return summarise(out, output, run, skipped, time.monotonic() - started)
+
+
+def _commit(
+    staging: Staging,
+    run: Run,
+    output: Output,
+    entries: list[Entry],
+    sources: list[Source],
+    skipped: dict[Source, str],
+) -> None:
+    manifest, given = output.manifest, {source.name for source in sources}
+    listed = [{"source": source.name, "cause": cause} for source, cause in skipped.items()]
+    if run.old:
+        listed[:0] = [entry for entry in run.old.get("skipped", ()) if entry["source"] not in given]
+        # An option that one append is given is not inherited by the next.
+        for part in (manifest, *manifest.get("splits", {}).values()):
+            part["made"] = part["made"] | {"options": run.old["made"]["options"]}
+    if listed:
+        manifest["skipped"] = listed
+    ledger = {"sources": run.ledger["sources"] + entries, "memo": output.memo}
+    staging.commit(manifest, output.staged | add_ledger(manifest, ledger, run.old))
 
 
 def _blame(

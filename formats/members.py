@@ -92,8 +92,8 @@ def encode_member(codec: str, value: Any) -> tuple[Bytes, Layout]:
         return b"%d" % int(value), json_layout(int(value))
     wanted = "a string" if codec in _TEXTS else "an integer" if codec else "bytes"
     raise ValueError(
-        f"its extension asks for {wanted}, not {type(value).__name__}; "
-        "name it .npy, .npy.gz, .jpg, .png, .tiff, .json or .txt to suit the value"
+        f"its extension asks for {wanted}, not {type(value).__name__}; name it .npy, .npy.gz, "
+        ".jpg, .png, .tiff, .json or .txt to suit the value"
     )
 
 

@@ -46,12 +46,16 @@ class SeriesWriter:
     """Writes tars of up to `shard_size` bytes, with their indexes, into a staging folder."""
 
     def __init__(
-        self, folder: Path, shard_size: int, finished: Callable[[list[Path]], None] | None = None
+        self,
+        folder: Path,
+        shard_size: int,
+        like: dict[str, Layout] | None = None,
+        finished: Callable[[list[Path]], None] | None = None,
     ) -> None:
-        """`finished` gets the files of each shard as it ends."""
-        self._folder, self._finished = folder, finished
+        """`like` is the fields of a dataset to append to. `finished` gets each shard's files."""
+        self._folder, self._like, self._finished = folder, like, finished
         self._shard_size = shard_size
-        self._codecs: dict[str, str] = {}
+        self._codecs = {member: codec_of(member) for member in like or ()}
         self._series: Series = {"fields": {}, "shards": []}
         self._file: FileWriter | None = None
         self._keys: list[bytes] = []
@@ -79,9 +83,11 @@ class SeriesWriter:
             if len(data) > MOST_BYTES:
                 raise ValueError(f"field {member} has {len(data):,} bytes, over the limit of 4 GiB")
             encoded.append((name, data))
-        self._codecs = codecs
         if layouts != self._series["fields"]:
+            if self._like and (misfit := _misfit(self._like, layouts)):
+                raise ValueError(misfit)
             self._series["fields"] = merge_fields(self._series["fields"] or layouts, layouts)
+        self._codecs = codecs
         self._append(key, encoded)
 
     def finish(self) -> Series:
@@ -156,13 +162,19 @@ def check_appended_fields(old: dict[str, Layout], new: dict[str, Layout]) -> Non
             f"The new samples have the fields {listing(new)}, but the dataset has {listing(old)}. "
             "Give the same fields, or make a separate dataset."
         )
+    if misfit := _misfit(old, new):
+        raise ShardmillError(f"The new samples' {misfit}.")
+
+
+def _misfit(old: dict[str, Layout], new: dict[str, Layout]) -> str | None:
     for member, merged in merge_fields(old, new).items():
-        if describe_layout(merged) != describe_layout(old[member]):
-            raise ShardmillError(
-                f"The new samples' {member} is {describe_layout(new[member]) or 'of no one type'}, "
-                f"but the dataset's is {describe_layout(old[member])}. Make it the same, or make a "
-                "separate dataset."
+        if merged != old[member] and describe_layout(merged) != describe_layout(old[member]):
+            return (
+                f"{member} is {describe_layout(new[member]) or 'of no one type'}, but the "
+                f"dataset's is {describe_layout(old[member])}. Make it the same, or make a "
+                "separate dataset"
             )
+    return None
 
 
 def join_series(

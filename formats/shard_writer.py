@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .errors import FileError, UsageError, listing
+from .errors import FileError, UsageError
 from .folder import open_folder
 from .manifest import check_maker, new_manifest
 from .places import Location, deposit, workspace
@@ -44,9 +44,9 @@ class ShardWriter:
             self._keys = self._old_keys()
             self._folder = staging.own_folder()
             working = cleanup.enter_context(workspace(self._folder))
-            self._series = SeriesWriter(
-                working, size, functools.partial(deposit, folder=self._folder)
-            )
+            like = self._old["fields"] if self._old else None
+            finished = functools.partial(deposit, folder=self._folder)
+            self._series = SeriesWriter(working, size, like, finished)
             cleanup.callback(self._series.abandon)
             self._cleanup, self._open = cleanup.pop_all(), True
 
@@ -63,13 +63,6 @@ class ShardWriter:
         skipped = ("__key__", "__url__", "__local_path__")
         values = {name: value for name, value in sample.items() if name not in skipped}
         try:
-            if self._old:
-                if values.keys() != (fields := self._old["fields"]).keys():
-                    raise ValueError(
-                        f"it has the fields {listing(values)}, but the dataset has "
-                        f"{listing(fields)}"
-                    )
-                values = {name: values[name] for name in fields}
             if isinstance(key, str) and key in self._keys:
                 raise ValueError("an earlier sample has the same key")
             self._series.write(key, values)

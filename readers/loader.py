@@ -217,9 +217,9 @@ class Loader:
         schedule = self._schedule(self._seeded_shuffle(), self._next.epoch)
         if (lanes := schedule.shuffle.lanes) and lanes % (ranks := schedule.world_size):
             warnings.warn(
-                f"{ranks} ranks do not divide the buffer shuffle's {lanes} lanes, so ranks "
-                "read the "
-                f"same data several times. In a new run, pass lanes={-(-lanes // ranks) * ranks}.",
+                f"{ranks} ranks do not divide the buffer shuffle's {lanes} lanes, so ranks read "
+                "the same data several times. In a new run, pass "
+                f"lanes={-(-lanes // ranks) * ranks}.",
                 stacklevel=3,
             )
         self._consumed = start = self._next

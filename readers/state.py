@@ -61,9 +61,8 @@ def read_state(state: Mapping[str, Any], dataset: Dataset) -> tuple[Shuffle, Pla
     if saved != (then._fingerprint(), len(then)):
         raise UsageError(
             f"The state is of another dataset: it was saved from {saved[0]} with {saved[1]} "
-            "samples, "
-            f"and this loader reads {ours[0]} with {ours[1]}. Open the same data with the same "
-            "selection, or start anew without the state."
+            f"samples, and this loader reads {ours[0]} with {ours[1]}. Open the same data with "
+            "the same selection, or start anew without the state."
         )
     epoch = whole_number("The state's epoch", epoch)
     position = whole_number("The state's position", position, 0, len(then))

@@ -51,33 +51,46 @@ def rays2zarr(
     src: Locations,
     out: Location,
     *,
-    image_scale: int = 1,
-    background: str | Sequence[int] = "white",
+    image_scale: int | None = None,
+    background: str | Sequence[int] | None = None,
     **flags: Unpack[RunFlags],
 ) -> Summary:
     """Convert a Nerfies capture, or a folder with transforms*.json, into a store of rays.
 
     Args:
         image_scale: Take `rgb/Nx`, or shrink the images N times.
-        background: What shows through transparency: "white", "black", or R,G,B from 0 to 255.
+        background: What shows through transparency: "white" (the default), "black", or R,G,B.
     """
     if len(paths := as_places(src)) != 1:
         raise UsageError(f"A store holds one capture, but {len(paths)} sources were given.")
-    look = _Look(whole_number("--image-scale", image_scale, 1), _colour(background))
-    capture = find_capture(paths[0], look.image_scale)
-    missing = [frame.id for frame in capture.frames.values() if frame.is_missing]
-    if missing and not flags.get("skip_bad"):
-        raise FileError(
-            paths[0],
-            f"{len(missing)} of its {len(capture.frames)} frames lack their image or camera: "
-            f"{listing(missing, 5)}. Restore them, or pass --skip-bad to leave them out.",
-        )
-    if not capture.frames:
-        raise FileError(paths[0], "it lists no frame, so there is nothing to convert.")
-    sources = [frame.image for frame in capture.frames.values()]
-    converter = Converter(
-        "rays2zarr", lambda run: sources, functools.partial(_convert, capture, look)
-    )
+    asked = {"image_scale": image_scale, "background": background}
+    options = {
+        "image_scale": 1 if image_scale is None else whole_number("--image-scale", image_scale, 1),
+        "background": _colour("white" if background is None else background),
+    }
+
+    def settle(run: Run) -> tuple[Capture, _Look]:
+        found = continued(run, options, [name for name in asked if asked[name] is not None])
+        look = _Look(found["image_scale"], tuple(found["background"]))
+        return find_capture(paths[0], look.image_scale), look
+
+    def find(run: Run) -> list[Source]:
+        capture, _ = settled(run)
+        missing = [frame.id for frame in capture.frames.values() if frame.is_missing]
+        if missing and not flags.get("skip_bad"):
+            raise FileError(
+                paths[0],
+                f"{len(missing)} of its {len(capture.frames)} frames lack their image or camera: "
+                f"{listing(missing, 5)}. Restore them, or pass --skip-bad to leave them out.",
+            )
+        if not capture.frames:
+            raise FileError(paths[0], "it lists no frame, so there is nothing to convert.")
+        if run.old:
+            _warn_of_moves(run, capture, run.old["rays"])
+        return [frame.image for frame in capture.frames.values()]
+
+    settled = functools.cache(settle)
+    converter = Converter("rays2zarr", find, lambda run, good: _convert(*settled(run), run, good))
     return convert(converter, out, flags)
 
 
@@ -93,8 +106,7 @@ def _colour(given: str | Sequence[int]) -> tuple[int, ...]:
 
 def _convert(capture: Capture, look: _Look, run: Run, good: list[Source]) -> Output:
     old = run.old["rays"] if run.old else {"pixels": [], "frames": [], "splits": {}}
-    options = continued(run, look._asdict(), {"background": _colour("white")})
-    look, kept = _Look(look.image_scale, tuple(options["background"])), set(good)
+    kept = set(good)
     frames = [frame for frame in capture.frames.values() if frame.image in kept]
     if run.old:
         _check_same_capture(run, capture, look, frames, old)
@@ -110,7 +122,7 @@ def _convert(capture: Capture, look: _Look, run: Run, good: list[Source]) -> Out
         if members := [numbers[name] for name in dict.fromkeys(names) if name in numbers]:
             splits[split] = splits.get(split, []) + members
     ids, memo = number_ids(run, described, frames, splits.get("train") or range(len(described)))
-    manifest = new_manifest("rays", "rays2zarr", options)
+    manifest = new_manifest("rays", "rays2zarr", look._asdict())
     manifest["rays"] = {
         "pixels": [*old["pixels"], pixels],
         "frames": described,
@@ -158,6 +170,17 @@ def _check_same_capture(
         raise ShardmillError(
             "The scene or the cameras of the dataset's frames have changed, so new frames would "
             "not line up with them. Convert everything again, with --overwrite."
+        )
+
+
+def _warn_of_moves(run: Run, capture: Capture, old: Manifest) -> None:
+    ids = [frame["id"] for frame in old["frames"]]
+    before = {(split, ids[n]) for split, members in old["splits"].items() for n in members}
+    now = {(split, name) for split, names in capture.splits.items() for name in names}
+    if moved := sorted({name for _, name in before ^ now} & {*ids} & {*capture.frames}):
+        run.warnings.append(
+            f"The capture now has {listing(moved, 4)} in other splits. An append leaves them where "
+            "they were."
         )
 
 

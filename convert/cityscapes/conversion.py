@@ -42,28 +42,32 @@ def cityscapes2wds(
     src: Locations,
     out: Location,
     *,
-    image_format: str = "tiff",
-    quality: int = 95,
+    image_format: str | None = None,
+    quality: int | None = None,
     instances: bool = False,
     coarse: bool = False,
-    labels: str = "auto",
-    shard_size: int | str = DEFAULT_SHARD_SIZE,
+    labels: str | None = None,
+    shard_size: int | str | None = None,
     **flags: Unpack[RunFlags],
 ) -> Summary:
     """Convert Cityscapes' folders, zips or TFRecord files into a shard dataset for each split.
 
     Args:
-        image_format: "tiff" is lossless and tiled, "png" keeps the files, and "jpg" is small.
+        image_format: "tiff", the default, is lossless and tiled; "png" keeps the files; "jpg" is
+            small, with a `quality` of 95 by default.
         instances: Store the instance ids too.
         coarse: Take gtCoarse even where there is gtFine.
-        labels: "ids" or "train-ids" says what the label files hold; "auto" looks.
+        labels: "ids" or "train-ids" says what the label files hold; by default, it looks.
     """
+    asked = {"image_format": image_format, "quality": quality, "instances": instances or None}
+    asked |= {"labels": labels, "shard_size": shard_size}
+    given = {name: value for name, value in asked.items() if value is not None}
     options = _Options(
-        one_of("--image-format", image_format, _BYTES_A_PIXEL),
-        whole_number("--quality", quality, 1, 100),
+        one_of("--image-format", given.get("image_format", "tiff"), _BYTES_A_PIXEL),
+        whole_number("--quality", given.get("quality", 95), 1, 100),
         instances,
-        one_of("--labels", labels, ("auto", "ids", "train-ids")),
-        parse_shard_size(shard_size),
+        one_of("--labels", given.get("labels", "auto"), ("auto", "ids", "train-ids")),
+        parse_shard_size(given.get("shard_size", DEFAULT_SHARD_SIZE)),
     )
     files, scenes = find_sources(src, ("",)), dict[Source, Scene]()
 
@@ -78,8 +82,7 @@ def cityscapes2wds(
         return [*scenes]
 
     def convert_some(run: Run, good: list[Source]) -> Output:
-        defaults = {"image_format": "tiff", "quality": 95, "instances": False}
-        chosen = continued(run, vars(options), defaults, ("labels", "shard_size", "quality"))
+        chosen = continued(run, vars(options), given, ("labels", "shard_size", "quality"))
         return _convert(run, [scenes[source] for source in good], _Options(**chosen))
 
     def identify(source: Source) -> str:

@@ -73,7 +73,7 @@ def choose(streams: Streams, options: LogOptions, notes: list[str]) -> tuple[lis
 def settled(field: Field) -> Settled:
     joints = [r.all_joints if isinstance(r, Joints) else () for r in field.readings]
     facts = {"origin": field.origin, "align": field.align, "seems_latched": field.seems_latched}
-    return facts | {"joints": joints}
+    return facts | {"joints": joints, "dtypes": [layout.dtype for layout in field.layouts]}
 
 
 def choose_again(streams: Streams, options: LogOptions, earlier: dict[str, Settled]) -> list[Field]:
@@ -85,6 +85,13 @@ def choose_again(streams: Streams, options: LogOptions, earlier: dict[str, Settl
         readings = tuple(
             _reading(streams, topic, path, options.images, tuple(joints))
             for (topic, path), joints in zip(parts[name], facts["joints"], strict=False)
+        )
+        dtypes = iter(facts["dtypes"])
+        readings = tuple(
+            replace(r, layout=replace(r.layout, dtype=next(dtypes, r.layout.dtype)))
+            if isinstance(r, Numbers)
+            else r
+            for r in readings
         )
         fields.append(
             Field(name, facts["origin"], readings, facts["align"], facts["seems_latched"])

@@ -28,6 +28,7 @@ class Stream:
     blame: Callable[[int, object], SourceError]
     constant: bool = False
     stepwise: bool = False
+    is_video: bool = False
 
     def __len__(self) -> int:
         return len(self.times)

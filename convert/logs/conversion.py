@@ -1,7 +1,6 @@
 """The plan of `mcap2wds`: settle the fields from the first log, then write a few logs a task."""
 
 import dataclasses
-import functools
 import itertools
 import os
 from collections.abc import Iterator
@@ -34,6 +33,8 @@ from .timing import format_duration
 from .writing import Recording, constant_member, member_of, stats_shape, write_logs
 
 _QUANTILES = {"q01": 0.01, "q99": 0.99}
+_RECORDED_AS = {"field": "origins", "resize": "image_size", "quality": "image_quality"}
+_FREE = ("recover", "shard_size", "tolerance", "split_gap", "trim", "image_quality", "metadata")
 _LOGS_A_TASK = 256  # Small logs are slow for their size, and should still spread over workers.
 
 
@@ -55,11 +56,26 @@ def mcap2wds(src: Locations, out: Location, **flags: Unpack[LogFlags]) -> Summar
     sources = [s for each in folders.values() for s in each[chosen]] if "select" in given else found
     if not sources:
         raise UsageError(f"--select {given['select']} leaves none of the {len(found)} logs.")
-    values = read_table(given["episode_values"], sources) if "episode_values" in given else {}
-    converter = Converter(
-        "mcap2wds", lambda run: sources, functools.partial(_convert, options, values)
-    )
-    return convert(converter, out, flags)
+    values: dict[Source, dict[str, Any]] = {}
+
+    def find(run: Run) -> list[Source]:
+        if "episode_values" in given:
+            values.update(read_table(given["episode_values"], sources, _types(run.old)))
+        return sources
+
+    def convert_some(run: Run, good: list[Source]) -> Output:
+        named = [_RECORDED_AS.get(name, name) for name, value in given.items() if value != {}]
+        chosen = LogOptions.from_json(continued(run, options.to_json(), [*named, "recover"], _FREE))
+        return _convert(chosen, values, run, good)
+
+    return convert(Converter("mcap2wds", find, convert_some), out, flags)
+
+
+def _types(manifest: Manifest | None) -> dict[str, str]:
+    if not manifest:
+        return {}
+    fields = manifest["episodes"]["fields"].items()
+    return {name: manifest["fields"][field["member"]].get("dtype", "") for name, field in fields}
 
 
 def _convert(
@@ -67,7 +83,6 @@ def _convert(
 ) -> Output:
     old = run.old["episodes"] if run.old else {"fields": {}, "list": []}
     memo = run.ledger["memo"] or {"fields": {}, "tallies": {}}
-    options = _continuing(run, options)
     ((fields, timing, notes, known),) = run.scan(
         [Task(_settle, (sources[0], run.scratch, options, memo["fields"]), 0)]
     )
@@ -87,8 +102,12 @@ def _convert(
     ]
     least = min(options.shard_size // _LOGS_A_TASK, 1 << 20)
     groups = grouped(recordings, lambda r: max(r.source.size, least), options.shard_size)
+    like = run.old["fields"] if run.old else None
     written = run.write(
-        [Task(write_logs, (g, fields, options), sum(r.source.size for r in g)) for g in groups]
+        [
+            Task(write_logs, (g, fields, options, like), sum(r.source.size for r in g))
+            for g in groups
+        ]
     )
     results = [result for _, result in written]
     manifest = new_manifest("episodes", "mcap2wds", options.to_json())
@@ -116,16 +135,6 @@ def _convert(
     headline = f"{counted(steps, 'step')} in {counted(len(episodes), 'episode')}"
     memo = {"fields": {field.name: settled(field) for field in fields}, "tallies": tallies}
     return Output(manifest, staged, steps, headline, memo=memo)
-
-
-def _continuing(run: Run, options: LogOptions) -> LogOptions:
-    """With the options of the dataset that is being appended to, where none are given."""
-    if not run.old:
-        return options
-    defaults = LogOptions.parse({}).to_json()
-    del defaults["recover"]
-    free = ("recover", "shard_size", "tolerance", "split_gap", "trim", "image_quality", "metadata")
-    return LogOptions.from_json(continued(run, options.to_json(), defaults, free))
 
 
 def _settle(

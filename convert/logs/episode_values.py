@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,13 @@ from .log import Log
 _FLOAT = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan", re.IGNORECASE)
 
 
-def read_table(location: Location | Place, sources: list[Source]) -> dict[Source, dict[str, Any]]:
-    """Each log's row. The first column names the log, and the first row the fields."""
+def read_table(
+    location: Location | Place, sources: list[Source], types: Mapping[str, str]
+) -> dict[Source, dict[str, Any]]:
+    """Each log's row. The first column names the log, and the first row the fields.
+
+    `types` has the type that a dataset has given a column already, or "" for text.
+    """
     path, text = str(place_of(location)), re.sub(r"\Asep=.\n", "", read_text(location))
     heading = next((line for line in text.split("\n") if line.strip(" ,;\t")), "")
     delimiter = max(",;\t", key=heading.count)
@@ -45,7 +51,7 @@ def read_table(location: Location | Place, sources: list[Source]) -> dict[Source
     names = [re.sub(r"\s+", "_", name) for name in rows[0][1:width]]
     check_field_names(names, RESERVED)
     columns = [
-        _typed(path, name, [row[n] for row in rows[1:]], delimiter)
+        _typed(path, name, [row[n] for row in rows[1:]], delimiter, types.get(name))
         for n, name in enumerate(names, 1)
     ]
     by_name: dict[str, list[int]] = {}
@@ -78,7 +84,9 @@ def read_table(location: Location | Place, sources: list[Source]) -> dict[Source
     return found
 
 
-def _typed(path: str, name: str, cells: list[str], delimiter: str) -> Any:
+def _typed(path: str, name: str, cells: list[str], delimiter: str, settled: str | None) -> Any:
+    if settled == "":
+        return cells
     filled = [cell for cell in cells if cell]
     # Where the decimal sign is a comma, spreadsheets separate cells by semicolons.
     numbers = [cell.replace(",", ".") for cell in filled] if delimiter == ";" else filled
@@ -99,7 +107,8 @@ def _typed(path: str, name: str, cells: list[str], delimiter: str) -> Any:
             )
     if len(values) < len(cells):
         raise FileError(path, f"the column {name} has an empty cell among its numbers. Fill it in.")
-    return values
+    is_whole = isinstance(values, np.ndarray) and values.dtype.kind == "i"
+    return values.astype(settled) if is_whole and settled == "float64" else values
 
 
 def metadata_record(log: Log, name: str) -> dict[str, str]:

@@ -118,16 +118,10 @@ def _steps(
             )
         times = [*stamps, *(stream for stream in live if stream not in attached), *live][0].times
     else:
-        sync = next((s for s in attached if s.name == timing.sync), None)
-        sync = sync or next(
-            (
-                s
-                for s in every
-                if s.name == timing.sync and s.decode is not log.topic(s.name).message
-            ),
-            None,
-        )
-        times = (sync := sync or stream_of(streams, timing.sync or "")).times
+        # A video's steps are its frames, of which it may have fewer than messages.
+        named = [s for s in every if s.name == timing.sync and (s in attached or s.is_video)]
+        sync = named[0] if named else stream_of(streams, timing.sync or "")
+        times = sync.times
     by_time = [
         s
         for s in attached
@@ -219,9 +213,8 @@ def _why_none(
     return (
         f"{name} has no message for {missing[worst]} of {len(times)} steps. The steps last "
         f"{(times[-1] - times[0]) / 1e9:.3f} s, and its messages run from "
-        f"{(own[0] - times[0]) / 1e9:.3f} s "
-        f"to {(own[-1] - times[0]) / 1e9:.3f} s. Check --sync and --clock, or use --align "
-        f"{name}=nearest."
+        f"{(own[0] - times[0]) / 1e9:.3f} s to {(own[-1] - times[0]) / 1e9:.3f} s. Check --sync "
+        f"and --clock, or use --align {name}=nearest."
     )
 
 
@@ -233,9 +226,8 @@ def _warn_of_dropouts(
     for number, (steps, _) in enumerate(found.episodes):
         if (pause := pauses[steps[0] : steps[-1]].max(initial=0)) > dropout:
             streams.log.warn(
-                f"in its episode {number} the steps pause for {format_duration(pause)}. "
-                "Windows stop "
-                "there; --split-gap would begin a new episode."
+                f"in its episode {number} the steps pause for {format_duration(pause)}. Windows "
+                "stop there; --split-gap would begin a new episode."
             )
     if (rest := max((int(s.times[-1]) for s in live), default=0) - int(found.times[-1])) > max(
         dropout, 1e9
@@ -257,11 +249,9 @@ def _warn_of_stale(
                 if 0 < limit < (age := match.age[episode.steps].max()):
                     usual = f"comes every {format_duration(period)}" if period else "comes once"
                     streams.log.warn(
-                        f"in its episode {number}, {field.name} is up to "
-                        f"{format_duration(age)} old, though "
-                        f"{track.stream.name} {usual}. Drop such steps with --tolerance, or "
-                        "allow them with "
-                        f"--align {field.name}=hold."
+                        f"in its episode {number}, {field.name} is up to {format_duration(age)} "
+                        f"old, though {track.stream.name} {usual}. Drop such steps with "
+                        f"--tolerance, or allow them with --align {field.name}=hold."
                     )
 
 

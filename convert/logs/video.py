@@ -65,7 +65,7 @@ def _topic_stream(streams: Streams, name: str) -> Stream:
             f"the {streams.clock} times of {name} are not in the order of its frames. Try "
             "--clock header."
         )
-    return Stream(name, decoded.times, decoded.order, frames.pixels, topic.error)
+    return Stream(name, decoded.times, decoded.order, frames.pixels, topic.error, is_video=True)
 
 
 def _topic_frames(topic: Topic) -> Tagged:

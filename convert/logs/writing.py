@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...formats.episodes import TIMESTAMP, member_name, step_key
+from ...formats.layouts import Layout
 from ...formats.shard_series import SeriesWriter
 from ..sources import Source
 from ..statistics import Gatherer
@@ -52,9 +53,13 @@ def stats_shape(field: Field) -> tuple[int, ...]:
 
 
 def write_logs(
-    folder: Path, recordings: list[Recording], fields: list[Field], options: LogOptions
+    folder: Path,
+    recordings: list[Recording],
+    fields: list[Field],
+    options: LogOptions,
+    like: dict[str, Layout] | None,
 ) -> Any:
-    with SeriesWriter(folder, options.shard_size) as writer:
+    with SeriesWriter(folder, options.shard_size, like) as writer:
         task = _Task(writer, fields, options)
         for recording in recordings:
             with Log(recording.source, folder, options.recover) as log:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...formats.units import format_shape
-from ...formats.volumes import ROLES
+from ...formats.volumes import LABEL_ROLES, ROLES
 from ..arrays.base import ArrayFile
 from ..run import Run
 from . import writing
@@ -47,7 +47,7 @@ def check_volumes(run: Run, volumes: list[Arrays], dimensions: int | None) -> No
                 )
 
 
-def check_appended(volume: Arrays, old: list[dict[str, Any]]) -> None:
+def check_appended(run: Run, volume: Arrays, old: list[dict[str, Any]]) -> None:
     """Appending must not change what a batch looks like."""
     for role in ROLES:
         stored = [entry["arrays"][role] for entry in old if role in entry["arrays"]]
@@ -61,9 +61,14 @@ def check_appended(volume: Arrays, old: list[dict[str, Any]]) -> None:
             raise file.source.error(f"the dataset has no {role}. Leave that out, or make another.")
         channels = math.prod(stored[0]["shape"][: -len(old[0]["shape"])])
         dtype = functools.reduce(np.promote_types, (np.dtype(array["dtype"]) for array in stored))
-        if _channels(file) != channels or not np.can_cast(writing.stored_dtype(file), dtype):
+        fits = np.can_cast(own := writing.stored_dtype(file), dtype)
+        # Labels get the narrowest type that holds them, so larger ones are no other kind of data.
+        if not fits and role in LABEL_ROLES and np.promote_types(own, dtype).kind in "iu":
+            run.warnings.append(f"{file.source} is {own}, so batches' {role} is no longer {dtype}.")
+            fits = True
+        if _channels(file) != channels or not fits:
             raise file.source.error(
-                f"it is {_channels(file)} x {writing.stored_dtype(file)}, but the dataset's {role} "
+                f"it is {_channels(file)} x {own}, but the dataset's {role} "
                 f"is {channels} x {dtype} (channels and type). Make it the same, or make another "
                 "store."
             )

@@ -45,6 +45,7 @@ def npy2zarr(
         dtype: The type to store images in.
         preprocess: Takes a dict of one volume's arrays, whole, and gives such a dict.
     """
+    chosen = [name for name, value in {**flags, "patch": patch}.items() if value is not None]
     job = Job(
         None if patch is None else parse_shape("--patch", patch),
         check_axes(flags.pop("axes", None)),
@@ -93,6 +94,6 @@ def npy2zarr(
         return images
 
     def convert_some(run: Run, good: list[Source]) -> Output:
-        return job.continuing(run).convert(run, [volumes[source] for source in good])
+        return job.continuing(run, chosen).convert(run, [volumes[source] for source in good])
 
     return convert(Converter("npy2zarr", prepare, convert_some), out, flags)

@@ -1,6 +1,7 @@
 """The plan of `npy2zarr`: orient the files, then a task for each shard of each array."""
 
 import itertools
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,14 +70,13 @@ class Job:
     def dimensions(self) -> int | None:
         return min(self._lengths(), default=None)
 
-    def continuing(self, run: Run) -> "Job":
-        """With the options of the dataset that is being appended to, where none are given."""
+    def continuing(self, run: Run, given: Collection[str]) -> "Job":
+        """With the options of the dataset that is being appended to, but for those `given`."""
         if not run.old:
             return self
-        plain = Job(None, "", None, None, "auto", 1, Intensities(None, False, None, None), None)
-        defaults = {n: value for n, value in plain._options().items() if n != "preprocess"}
+        given = {*given, "preprocess", *["percentiles"] * ("clip" in given)}
         free = ("patch", "axes", "spacing", "unit", "codec")
-        options = continued(run, self._options(), defaults, free)
+        options = continued(run, self._options(), given, free)
         intensities = Intensities(**{name: options.pop(name) for name in vars(self.intensities)})
         options |= {"patch": tuple(options["patch"]), "preprocess": self.preprocess}
         if len(options["patch"]) != len(run.old["volumes"][0]["shape"]):
@@ -90,7 +90,7 @@ class Job:
     def convert(self, run: Run, sources: list[dict[str, Source]]) -> Output:
         volumes, old = self._prepare(run, sources), run.old["volumes"] if run.old else []
         for volume in volumes if old else ():
-            check_appended(volume, old)
+            check_appended(run, volume, old)
         patch = self.patch or _DEFAULT_PATCH[len(space_of(volumes[0]["image"]))]
         plans = self._plan(run, volumes, patch)
         tasks = [

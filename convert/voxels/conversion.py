@@ -1,10 +1,11 @@
 """The plan of `npy2wds`: count the ids, choose their codes, and write a shard a task."""
 
+import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def npy2wds(
     like: Location | None = None,
     compress: bool = False,
     field: Assignments = None,
-    shard_size: int | str = DEFAULT_SHARD_SIZE,
+    shard_size: int | str | None = None,
     **flags: Unpack[RunFlags],
 ) -> Summary:
     """Convert grids of ids, `(N,X,Y,Z)` or `(X,Y,Z)`, into shards of bit planes.
@@ -76,7 +77,13 @@ def npy2wds(
         raise UsageError(f"The field name {upper[0]!r} must be lower-case.")
     beside = {(source.identity) for source in fields.values()}
     sources = [s for s in find_sources(src, NUMPY_SUFFIXES) if s.identity not in beside]
-    job = _Job(sources, Coding(bits, remap, book), compress, fields, parse_shard_size(shard_size))
+    job = _Job(
+        sources,
+        Coding(bits, remap, book),
+        compress,
+        fields,
+        None if shard_size is None else parse_shard_size(shard_size),
+    )
     return convert(Converter("npy2wds", lambda run: sources, job.convert), out, flags)
 
 
@@ -101,28 +108,29 @@ class _Job:
     coding: Coding
     compress: bool
     fields: dict[str, Source]
-    shard_size: int
+    shard_size: int | None
 
     def convert(self, run: Run, sources: list[Source]) -> Output:
         files, old = self._open(run, sources), run.old["voxels"] if run.old else {}
         total, shape = sum(g.count for g in files), next(g.shape for g in files if g.count)
         attached = self._attach(run, sources, files)
-        options = continued(run, {"compress": self.compress}, {"compress": False})
+        asked = {"compress": self.compress, "shard_size": self.shard_size}
+        options: dict[str, Any] = asked | {
+            "shard_size": self.shard_size or parse_shard_size(DEFAULT_SHARD_SIZE)
+        }
+        options = continued(run, options, [n for n in asked if asked[n]], ["shard_size"])
         book, histogram = self.coding.choose(run, files)
         earlier = run.ledger["memo"] or []
         stems = unique_names((s.stem for s in sources), besides=(e["key"] for e in earlier))
         whole = [_Piece(*piece) for piece in zip(stems, files, attached, strict=True)]
-        written = run.write(self._plan(whole, book, options["compress"]))
+        written = run.write(_plan(whole, book, **options))
         options |= {
             "bits": self.coding.bits,
             "remap": self.coding.remap,
             "like": self.coding.like is not None,
             "field": {name: source.name for name, source in self.fields.items()},
-            "shard_size": self.shard_size,
         }
-        manifest = new_manifest(
-            "voxels", "npy2wds", run.old["made"]["options"] if run.old else options
-        )
+        manifest = new_manifest("voxels", "npy2wds", options)
         histogram.update({int(i): n for i, n in old.get("histogram", {}).items()})
         counts = {str(i): histogram[i] for i in sorted(histogram)}
         manifest["voxels"] = {"shape": shape, **book.to_json(), "histogram": counts}
@@ -153,9 +161,8 @@ class _Job:
         for grids in filled:
             if grids.shape != shape:
                 raise grids.file.source.error(
-                    f"its grids are {format_shape(grids.shape)}, but those of "
-                    f"{usual} "
-                    f"are {format_shape(shape)}. Make one dataset for each shape."
+                    f"its grids are {format_shape(grids.shape)}, but those of {usual} are "
+                    f"{format_shape(shape)}. Make one dataset for each shape."
                 )
         return files
 
@@ -168,6 +175,14 @@ class _Job:
             )
         if not self.fields:
             return [[] for _ in files]
+        if any(
+            b in run.passed_over and a not in run.passed_over
+            for a, b in itertools.pairwise(self.sources)
+        ):
+            raise UsageError(
+                "A new source sorts before an old one, so which --field values are whose is not "
+                "certain. Give only the new sources, with files of their values."
+            )
         # A source that is skipped, or is there already, still has its values in the fields' files.
         counts = {source: grids.count for source, grids in zip(sources, files, strict=True)}
         for source in self.sources:
@@ -201,30 +216,29 @@ class _Job:
             if source in kept
         ]
 
-    def _plan(self, whole: list[_Piece], book: Codebook, compress: bool) -> list[Task]:
-        some = next(piece for piece in whole if piece.grids.count)
-        sizes = [128 + book.bit_length * -(-math.prod(some.grids.shape) // 8)]
-        sizes += [
-            f.array.nbytes // f.array.shape[0] + 128 if f.array else 512 for f in some.attached
-        ]
-        per_task = max((self.shard_size - 1024) // stored_size(sizes), 1)
-        per_task *= _COMPRESSION if compress else 1
-        groups: list[list[_Piece]] = []
-        room = 0
-        for stem, grids, attached in whole:
-            first = 0
-            while first < grids.count:
-                if not room:
-                    groups.append([])
-                    room = per_task
-                part = grids.part(first, room)
-                groups[-1].append(_Piece(stem, part, [f.part(first, part.count) for f in attached]))
-                first, room = first + part.count, room - part.count
-        member = f"{PLANES}.npy.gz" if compress else f"{PLANES}.npy"
-        return [
-            Task(_write, (group, book, member, self.shard_size), sum(p.grids.nbytes for p in group))
-            for group in groups
-        ]
+
+def _plan(whole: list[_Piece], book: Codebook, compress: bool, shard_size: int) -> list[Task]:
+    some = next(piece for piece in whole if piece.grids.count)
+    sizes = [128 + book.bit_length * -(-math.prod(some.grids.shape) // 8)]
+    sizes += [f.array.nbytes // f.array.shape[0] + 128 if f.array else 512 for f in some.attached]
+    per_task = max((shard_size - 1024) // stored_size(sizes), 1)
+    per_task *= _COMPRESSION if compress else 1
+    groups: list[list[_Piece]] = []
+    room = 0
+    for stem, grids, attached in whole:
+        first = 0
+        while first < grids.count:
+            if not room:
+                groups.append([])
+                room = per_task
+            part = grids.part(first, room)
+            groups[-1].append(_Piece(stem, part, [f.part(first, part.count) for f in attached]))
+            first, room = first + part.count, room - part.count
+    member = f"{PLANES}.npy.gz" if compress else f"{PLANES}.npy"
+    return [
+        Task(_write, (group, book, member, shard_size), sum(p.grids.nbytes for p in group))
+        for group in groups
+    ]
 
 
 def _write(

@@ -126,9 +126,9 @@ class RandomCrops:
                 return
         warnings.warn(
             f"A crop of {extent.volume.name} has {what} after {self._options.max_attempts} "
-            "attempts, "
-            "and is used as it is. `missed_crops` counts such crops. For sparse labels, use "
-            "foreground_prob with foreground_threshold=0; for a small mask, sample_nonzero_mask.",
+            "attempts, and is used as it is. `missed_crops` counts such crops. For sparse "
+            "labels, use foreground_prob with foreground_threshold=0; for a small mask, "
+            "sample_nonzero_mask.",
             stacklevel=1,
         )
 

@@ -91,10 +91,9 @@ class Stitcher:
         try:
             if kind is None and not self._seen.all():
                 raise ShardmillError(
-                    f"{self._staging.out}: {(~self._seen).sum()} of {len(self._seen)} tiles "
-                    "were never added, so "
-                    "nothing is written. Add every batch of an epoch, on one rank, without "
-                    "drop_last."
+                    f"{self._staging.out}: {(~self._seen).sum()} of {len(self._seen)} tiles were "
+                    "never added, so nothing is written. Add every batch of an epoch, on one "
+                    "rank, without drop_last."
                 )
             if kind is None:
                 manifest = new_manifest("volumes", "stitcher", {"blend": self._blend})

@@ -1,4 +1,4 @@
-"""scripts/bench/run checking
+"""scripts/bench/run checking [SCALE]
 
 `validate` on 2 GB of shards, against only reading them: two cores.
 """
@@ -11,7 +11,7 @@ import numpy as np
 
 from shardmill.formats import ShardWriter, validate
 
-SAMPLES, SIZE = 20_000, 100_000
+SAMPLES, SIZE = 20_000 * harness.SCALE, 100_000
 
 
 def read(path):

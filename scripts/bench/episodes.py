@@ -1,4 +1,4 @@
-"""scripts/bench/run episodes
+"""scripts/bench/run episodes [SCALE]
 
 A 60 s log: two 640x480 JPEG cameras at 30 Hz, two 7-joint JointState topics at 500 Hz, zstd chunks.
 """
@@ -15,9 +15,11 @@ from mcap.reader import make_reader
 from mcap_ros2.decoder import DecoderFactory
 
 from shardmill.convert import mcap2wds
+from shardmill.convert.logs.chunks import read_chunk
+from shardmill.convert.logs.records import McapFile
 from shardmill.readers import EpisodeDataset, Loader
 
-SECONDS = 60
+SECONDS = 60 * harness.SCALE
 FIELDS = {
     "left": "/left",
     "right": "/right",
@@ -52,6 +54,16 @@ def plain_script(source, out):
     return steps
 
 
+def repacking(source, out):
+    """Each chunk read, unpacked and checked once, and as many bytes written, with no decoding."""
+    out.mkdir()
+    with source.open("rb") as file, (out / "bytes").open("wb") as target:
+        for chunk in McapFile(file, recover=False).chunks:
+            target.write(read_chunk(file.fileno(), chunk))
+    os.sync()
+    return 30 * SECONDS
+
+
 def main(folder):
     rng = np.random.default_rng(0)
     planes = [synthetic.smooth_noise(rng, (480, 640), width) for width in (4, 30, 40)]
@@ -79,6 +91,7 @@ def main(folder):
     contenders = {
         "shardmill": lambda: ours(log, out),
         "mcap, its decoder and TarWriter": lambda: plain_script(log, out),
+        "limit: unpacking the log, writing and syncing": lambda: repacking(log, out),
     }
     harness.race(
         f"Converting {log.stat().st_size / 1e6:.0f} MB, one core", "steps", contenders, 3, clear

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import gc
 import os
 import statistics
@@ -18,6 +19,8 @@ os.environ |= {
     "AWS_SECRET_ACCESS_KEY": "none",
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_DEFAULT_REGION": "us-east-1",
+    "HF_HUB_OFFLINE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
     "LITDATA_DISABLE_VERSION_CHECK": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -101,17 +104,18 @@ def race(title, unit, contenders, rounds=5, before=None):
 
 
 def peak_growth(work):
-    """How far this process's private memory rises above its start, in MB. It needs Linux."""
+    """How far a contender's private memory rises above its start, in MB. It needs Linux."""
     from shardmill.formats import memory
 
     gc.collect()
     memory._idle.clear()
     ctypes.CDLL(None).malloc_trim(0)
-    seen, done = [memory_mb("RssAnon")], threading.Event()
+    private = functools.partial(memory_mb, "RssAnon", getattr(work, "pid", "self"))
+    seen, done = [private()], threading.Event()
 
     def watch():
         while not done.wait(0.002):
-            seen.append(memory_mb("RssAnon"))
+            seen.append(private())
 
     (watcher := threading.Thread(target=watch)).start()
     try:
@@ -119,7 +123,7 @@ def peak_growth(work):
     finally:
         done.set()
         watcher.join()
-    return max(*seen, memory_mb("RssAnon")) - seen[0]
+    return max(*seen, private()) - seen[0]
 
 
 def evict(folder):
@@ -139,7 +143,7 @@ def counting(loader):
     return lambda: drain(loader, lambda batch: len(batch["__index__"]))
 
 
-def memory_mb(kind="VmHWM"):
-    """From the kernel's status of this process: VmHWM is the peak, RssAnon the private part."""
-    lines = Path("/proc/self/status").read_text().splitlines()
+def memory_mb(kind="VmHWM", process="self"):
+    """From the kernel's status of a process: VmHWM is the peak, RssAnon the private part."""
+    lines = Path(f"/proc/{process}/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(kind)) / 1000

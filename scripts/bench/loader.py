@@ -1,32 +1,26 @@
-"""scripts/bench/run loader [SAMPLES]
+"""scripts/bench/run loader [SCALE]
 
-Small samples against the peers, threads on JPEGs, opening a large dataset, and how batches mix.
+Small samples against the peers, threads on JPEGs, and how batches mix.
 """
 
-import json
 import os
-import subprocess
-import sys
 
 import harness
+import limits
 import numpy as np
 import peers
 import synthetic
 import torch
 
 from shardmill.formats import ShardWriter
-from shardmill.formats.manifest import encode_manifest, index_name
 from shardmill.readers import Dataset, Loader, ShardDataset
 
 BATCH = 256
 
 
-def counting(loader):
-    return lambda: harness.drain(loader, lambda batch: len(batch["__index__"]))
-
-
 def small_samples(folder, count):
     arrays = np.random.default_rng(0).random((count, 256), np.float32)
+    np.save(source := folder / "arrays.npy", arrays)
     samples = [{"x.npy": array, "label.cls": n} for n, array in enumerate(arrays)]
     with ShardWriter(folder / "small") as writer:
         for sample in samples:
@@ -45,10 +39,13 @@ def small_samples(folder, count):
         f"{count:,} shuffled samples of a 1 KB array and a label, batch {BATCH}, one core",
         "samples",
         {
-            "shardmill": counting(ours),
-            "shardmill, buffer shuffle": counting(buffered),
+            "shardmill": harness.counting(ours),
+            "shardmill, buffer shuffle": harness.counting(buffered),
             "webdataset": lambda: harness.drain(wds, lambda batch: len(batch[1])),
             "litdata": lambda: harness.drain(lit, lambda batch: len(batch[1])),
+            **peers.rival("newest", "grain_samples", source, folder / "grain", BATCH),
+            **peers.rival("mosaic", "mosaic_samples", source, folder / "mosaic", BATCH),
+            "limit: reading and checksumming alone": limits.reading(folder / "small"),
         },
     )
 
@@ -65,35 +62,8 @@ def jpeg_threads(folder):
             writer.write({"jpg": frames[number % 16]})
     harness.use_cores(2)
     loaders = {n: Loader(ShardDataset(folder / "jpeg"), 16, num_workers=n) for n in (2, 1)}
-    contenders = {f"num_workers={n}": counting(loader) for n, loader in loaders.items()}
+    contenders = {f"num_workers={n}": harness.counting(loader) for n, loader in loaders.items()}
     harness.race(f"640x480 JPEGs of {len(frames[0]) // 1000} kB, two cores", "images", contenders)
-
-
-def opening(folder, count=10_000_000):
-    """The small samples' first shard, linked again and again."""
-    manifest = json.loads((folder / "small" / "manifest.json").read_text())
-    shard = manifest["shardlist"][0]
-    manifest["shardlist"] = [
-        shard | {"url": f"{n}.tar"} for n in range(-(-count // shard["nsamples"]))
-    ]
-    (folder / "large" / index_name("")).parent.mkdir(parents=True)
-    for link in manifest["shardlist"]:
-        for name in (str, index_name):
-            os.link(folder / "small" / name(shard["url"]), folder / "large" / name(link["url"]))
-    (folder / "large" / "manifest.json").write_bytes(encode_manifest(manifest))
-    code = f"""
-import time
-started = time.perf_counter()
-from shardmill.readers import Loader, ShardDataset
-imported = time.perf_counter()
-loader = Loader(ShardDataset({str(folder / "large")!r}), {BATCH}, device="numpy")
-opened = time.perf_counter()
-next(iter(loader))
-print(f"\\n{{len(loader.dataset):,}} samples: import {{imported - started:.2f}} s,",
-      f"open {{opened - imported:.3f}} s,",
-      f"first shuffled batch {{time.perf_counter() - opened:.2f}} s")
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 class SortedClasses(Dataset):
@@ -152,8 +122,7 @@ def gpu_prefetch(folder):
 
 if __name__ == "__main__":
     with harness.scratch() as scratch:
-        small_samples(scratch, int(sys.argv[1]) if len(sys.argv) > 1 else 20_000)
+        small_samples(scratch, 20_000 * harness.SCALE)
         jpeg_threads(scratch)
-        opening(scratch)
         mixing()
         gpu_prefetch(scratch)

@@ -1,6 +1,10 @@
 """The same samples in the peers' own formats, each read with its quickest settings."""
 
 import functools
+import json
+import subprocess
+import sys
+import timeit
 
 import harness
 import webdataset
@@ -42,5 +46,34 @@ def write_litdata(folder, samples):
 def litdata_batches(folder, batch_size):
     import litdata
 
-    dataset = litdata.StreamingDataset(str(folder), shuffle=True)
-    return litdata.StreamingDataLoader(dataset, batch_size=batch_size, num_workers=0)
+    times = {}
+    for decode in ("auto", False):  # Which is quicker depends on the size of the samples.
+        dataset = litdata.StreamingDataset(str(folder), shuffle=True, batch_decode=decode)
+        loader = litdata.StreamingDataLoader(dataset, batch_size=batch_size, num_workers=0)
+        times[loader] = min(
+            timeit.repeat(functools.partial(harness.drain, loader, len), number=1, repeat=2)
+        )
+    return min(times, key=times.get)
+
+
+def rival(environment, function, *arguments):
+    """`{name: contender}` for a function of rivals.py; empty if its environment is missing."""
+    folder = harness.SCRIPTS.parent / "build" / "rivals" / environment
+    if not (installed := (folder / "done").exists()) and not function.startswith("zarr"):
+        print(f"Skipped {function}: scripts/bench/install-rivals has not made {environment}.")
+        return {}
+    python, script = (
+        folder / "bin" / "python" if installed else sys.executable,
+        harness.SCRIPTS / "bench" / "rivals.py",
+    )
+    command = [python, script, function, json.dumps(arguments, default=str)]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    if not (name := process.stdout.readline().strip()):
+        raise RuntimeError(f"{function} failed")
+
+    def work():
+        print(file=process.stdin, flush=True)
+        return float(process.stdout.readline())
+
+    work.pid = process.pid  # It ends when its input does.
+    return {name: work}

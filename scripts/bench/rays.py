@@ -1,4 +1,4 @@
-"""scripts/bench/run rays [FRAMES]
+"""scripts/bench/run rays [SCALE]
 
 Frames of 540x960, globally shuffled batches of 6,144 rays: one core, warm cache, checksums on.
 """
@@ -83,4 +83,4 @@ def main(folder, count):
 
 if __name__ == "__main__":
     with harness.scratch() as scratch:
-        start_up(*sys.argv[1:]) if len(sys.argv) == 3 else main(scratch, int([*sys.argv, 100][1]))
+        start_up(*sys.argv[1:]) if len(sys.argv) == 3 else main(scratch, 100 * harness.SCALE)

@@ -1,4 +1,4 @@
-"""scripts/bench/run segmentation
+"""scripts/bench/run segmentation [SCALE]
 
 1024x2048 frames, crop 512x1024, scale 0.5 to 2, float32 out: one core, warm cache, checksums on.
 """
@@ -8,13 +8,18 @@ import sys
 
 import cv2
 import harness
+import limits
 import numpy as np
 
 from shardmill.convert import cityscapes2wds
+from shardmill.formats.folder import open_folder
+from shardmill.formats.manifest import load_manifest
 from shardmill.formats.segmentation import CLASSES
+from shardmill.formats.shard_reader import ShardReader
+from shardmill.formats.tiles import Picture
 from shardmill.readers import Loader, SegmentationDataset
 
-COUNT, CROP = 32, (512, 1024)
+COUNT, CROP = 32 * harness.SCALE, (512, 1024)
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 TRAIN_IDS = np.full(256, 255, np.uint8)
 TRAIN_IDS[[label_id for label_id, _, _ in CLASSES]] = range(len(CLASSES))
@@ -61,6 +66,23 @@ def plain_sample(path, rng, augment=True):
     return floats, labels, labels != 255
 
 
+def unavoidable(path):
+    """Reading a frame, decoding a crop's tiles, and writing the output's bytes: no resizing."""
+    reader = ShardReader(folder := open_folder(path / "train"), load_manifest(folder))
+    rng, fill = np.random.default_rng(0), limits.filling((4, 21, *CROP), np.uint8, COUNT // 4)
+
+    def work():
+        for index in range(COUNT):
+            # A zoom above 1 shows only part of the crop.
+            size = (np.array(CROP) / max(rng.uniform(0.5, 2), 1)).astype(int)
+            start = rng.integers(0, (1024, 2048) - size)
+            for (data,) in reader.read(np.array([index]), [*reader.fields]).values():
+                Picture(data).read(*zip(start.tolist(), (start + size).tolist(), strict=True))
+        return fill()
+
+    return work
+
+
 def main(folder):
     paths = write_frames(folder / "tree")
     harness.use_cores(1)
@@ -79,8 +101,9 @@ def main(folder):
     )
     assert np.allclose(ours["image"], image, atol=1e-5) and np.array_equal(ours["label"], label)
     contenders["PNG and OpenCV"] = lambda: sum(bool(plain_sample(path, rng)) for path in paths)
+    contenders["limit: decoding the crop, filling the output"] = unavoidable(folder / "tiff")
     harness.race("Training images", "images", contenders, 3)
-    subprocess.run([sys.executable, __file__, folder / "tiff"], check=True)
+    subprocess.run([sys.executable, __file__, "memory", folder / "tiff"], check=True)
 
 
 def memory(path):
@@ -93,4 +116,4 @@ def memory(path):
 
 if __name__ == "__main__":
     with harness.scratch() as scratch:
-        memory(sys.argv[1]) if len(sys.argv) > 1 else main(scratch)
+        memory(sys.argv[2]) if len(sys.argv) == 3 else main(scratch)

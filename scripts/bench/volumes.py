@@ -1,9 +1,8 @@
-"""scripts/bench/run volumes
+"""scripts/bench/run volumes [SCALE]
 
 Random 112^3 crops of an EM stack and of instance labels: one core, warm cache, checksums on.
 """
 
-import functools
 import itertools
 import os
 import shutil
@@ -13,36 +12,24 @@ import time
 
 import harness
 import numpy as np
+import peers
 import tensorstore
 import zarr
+from crops import CROPS, PATCH, best_layout, crops_by
 
 from shardmill.convert import npy2zarr
+from shardmill.formats.folder import open_folder
+from shardmill.formats.manifest import load_manifest
+from shardmill.formats.store_reader import Store
+from shardmill.formats.zarr_array import encode_chunk, grid_of, zstd
 from shardmill.readers import Loader, VolumeDataset
 
-PATCH, CROPS = (112, 112, 112), 48
 ONE_THREAD = {"data_copy_concurrency": {"limit": 1}, "file_io_concurrency": {"limit": 1}}
 
 
 def our_crops(path, count=240, **options):
     loader = Loader(VolumeDataset(path, PATCH, count, **options), 4, device="numpy")
     return lambda: harness.drain(loader, lambda batch: len(batch["image"]))
-
-
-def crops_by(read, shape, count=CROPS):
-    rng = np.random.default_rng(0)
-
-    def work():
-        for start in rng.integers(0, np.subtract(shape, PATCH), (count, 3), endpoint=True).tolist():
-            read(
-                tuple(slice(first, first + size) for first, size in zip(start, PATCH, strict=True))
-            )
-        return count
-
-    return work
-
-
-def open_zarr(path):
-    return zarr.open_array(path, mode="r").__getitem__
 
 
 def open_tensorstore(path):
@@ -55,27 +42,41 @@ def open_tensorstore(path):
     return lambda where: array[where].read().result()
 
 
-def best_layouts(folder, volume, compressors):
-    """Each peer's quickest chunk size, sharded or not, found by a short trial."""
-    paths = []
+def best_peers(folder, source, compressors):
+    """Each at its quickest chunk size, sharded or not."""
+    paths, volume = [], np.load(source, "r")
     for size, sharded in itertools.product((32, 64, 128), (False, True)):
-        paths.append(folder / f"{volume.dtype}-{size}{'-sharded' * sharded}")
+        paths.append(folder / f"{size}{' sharded' * sharded}")
         shards = (256, 256, 256) if sharded else None
         zarr.create_array(
             paths[-1], data=volume, chunks=(size,) * 3, shards=shards, compressors=compressors
         )
-    best = {}
-    for name, opener in (("tensorstore", open_tensorstore), ("zarr-python", open_zarr)):
-        times = {}
-        for path in paths:
-            read = opener(path)
-            assert np.array_equal(read(np.s_[5:9, 100:140, :]), volume[5:9, 100:140])
-            started = time.perf_counter()
-            crops_by(read, volume.shape, 12)()
-            times[path] = time.perf_counter() - started
-        path = min(times, key=times.get)
-        best[f"{name}, chunks {path.name.partition('-')[2]}"] = crops_by(opener(path), volume.shape)
-    return best
+    best, work = best_layout(open_tensorstore, paths, volume)
+    return {f"tensorstore, chunks {best}": work} | peers.rival(
+        "newest", "zarr_crops", source, paths
+    )
+
+
+def decompressing(store):
+    """The chunks that crops touch, from memory, and nothing else."""
+    manifest = load_manifest(folder := open_folder(store))
+    array = Store(folder, manifest).array(manifest["volumes"][0]["arrays"]["image"])
+    chunks, grid = array.spec.chunks, grid_of(array.shape, array.spec.chunks)
+    stored = np.empty(grid, object)
+    for cell in np.ndindex(grid):
+        start, chunk = np.multiply(cell, chunks), np.zeros(chunks, array.dtype)
+        values = array.read(start.tolist(), np.minimum(chunks, array.shape - start).tolist())
+        chunk[tuple(map(slice, values.shape))] = values
+        stored[cell] = encode_chunk("zstd", chunk)
+
+    def read(where):
+        touched = tuple(
+            slice(s.start // n, -(-s.stop // n)) for s, n in zip(where, chunks, strict=True)
+        )
+        for data in stored[touched].flat:
+            zstd.decompressor.decompress(data)
+
+    return crops_by(read, array.shape)
 
 
 def compare(folder, title, volume, compressors):
@@ -84,12 +85,17 @@ def compare(folder, title, volume, compressors):
     sample = VolumeDataset(store, PATCH)[0]
     where = tuple(slice(first, first + 112) for first in sample["position"])
     assert np.array_equal(sample["image"][0], volume[where])
-    peers = best_layouts(folder, volume, compressors)
+    others = best_peers(folder, source, compressors)
+    limit = {"limit: decompressing alone": decompressing(store)} if compressors else {}
     os.sync()
     memory = {
-        "slicing and copying in memory": crops_by(lambda where: volume[where].copy(), volume.shape)
+        "limit: slicing and copying in memory": crops_by(
+            lambda where: volume[where].copy(), volume.shape
+        )
     }
-    harness.race(title, "crops", {"shardmill": our_crops(store), **peers, **memory}, rounds=7)
+    harness.race(
+        title, "crops", {"shardmill": our_crops(store), **others, **limit, **memory}, rounds=7
+    )
     if compressors:
         npy2zarr(source, folder / "raw", patch=PATCH, codec="none", quiet=True, workers=1)
         cached = our_crops(store, cache="2GB")
@@ -104,7 +110,7 @@ def compare(folder, title, volume, compressors):
     elif hasattr(os, "posix_fadvise"):
         shutil.copytree(store, cold := folder / "cold")
         os.sync()
-        contenders = {"shardmill": lambda: our_crops(cold, CROPS)(), **dict([*peers.items()][:1])}
+        contenders = {"shardmill": lambda: our_crops(cold, CROPS)(), **dict([*others.items()][:1])}
         harness.race(
             f"{title}, first {CROPS} crops from a cold cache",
             "crops",
@@ -114,28 +120,29 @@ def compare(folder, title, volume, compressors):
     return source, VolumeDataset(store, PATCH).volumes[0]["arrays"]["image"]
 
 
-def converting(folder, source, layout, compressors):
-    """zarr-python gets our layout, and gathers no statistics."""
+def converting(folder, source, layout):
     megabytes, out = source.stat().st_size / 1e6, folder / "converted"
 
     def ours():
         npy2zarr(source, out, patch=PATCH, quiet=True, workers=1)
         return megabytes
 
-    def theirs(synced):
-        codecs = [*(compressors or ()), zarr.codecs.Crc32cCodec()]
-        shapes = {name: tuple(layout[name]) for name in ("chunks", "shards")}
-        zarr.create_array(out, data=np.load(source, "r"), compressors=codecs, **shapes)
-        if synced:
-            os.sync()
-        return megabytes
-
     def clear():
         shutil.rmtree(out, ignore_errors=True)
         os.sync()
 
-    contenders = {"shardmill": ours, "zarr-python, then sync": functools.partial(theirs, True)}
-    contenders["zarr-python, not synced"] = functools.partial(theirs, False)
+    def copying():
+        out.mkdir()
+        shutil.copyfile(source, out / "copy")
+        os.sync()
+        return megabytes
+
+    contenders = {"shardmill": ours}
+    for synced in (True, False):
+        contenders |= peers.rival("newest", "zarr_converting", source, out, layout, synced)
+    contenders |= (
+        {"limit: copying the file, then sync": copying} if layout["codec"] == "none" else {}
+    )
     harness.race("Converting it", "MB", contenders, before=clear)
 
 
@@ -171,17 +178,20 @@ def start_up(name, folder):
 def main():
     harness.use_cores(1)
     zarr.config.set({"threading.max_workers": 1})
-    image = np.resize(np.load(harness.public("volumes/em/isbi2012_image.npy")), (256, 512, 512))
+    image = np.resize(
+        np.load(harness.public("volumes/em/isbi2012_image.npy")), (256 * harness.SCALE, 512, 512)
+    )
     with harness.scratch() as folder:
-        converting(folder, *compare(folder, "EM image, uint8 256x512x512", image, None), None)
+        converting(folder, *compare(folder, f"EM image, uint8 {image.shape}", image, None))
         npy2zarr([folder / "source.npy"] * 8, folder / "eight", patch=PATCH, quiet=True, workers=1)
         print("\nEight such volumes", flush=True)
         for name in ("shardmill", "MONAI CacheDataset"):
             subprocess.run([sys.executable, __file__, name, folder], check=True)
     labels = np.load(harness.public("volumes/seg/pinky40_512.npz"))["labels"].T
+    labels = np.tile(labels, (harness.SCALE, 1, 1))
     with harness.scratch() as folder:
-        zstd = [zarr.codecs.ZstdCodec(level=3)]
-        converting(folder, *compare(folder, "Labels, uint32 512^3, zstd", labels, zstd), zstd)
+        codecs = [zarr.codecs.ZstdCodec(level=3)]
+        converting(folder, *compare(folder, f"Labels, uint32 {labels.shape}, zstd", labels, codecs))
 
 
 if __name__ == "__main__":

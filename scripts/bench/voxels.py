@@ -1,19 +1,15 @@
-"""scripts/bench/run voxels [GRIDS]
+"""scripts/bench/run voxels [SCALE]
 
 Shuffled batches of 48 real 32^3 grids of 6 bits: one core, warm cache, checksums on.
 """
 
-import functools
-import os
-import sys
-
 import harness
+import limits
 import numpy as np
 import peers
 import torch
 
 from shardmill.convert import npy2wds
-from shardmill.formats.checksums import checksum
 from shardmill.readers import Loader, VoxelDataset
 
 BATCH, SHIFTS = 48, np.arange(6, dtype=np.uint8).reshape(6, 1, 1, 1)
@@ -31,17 +27,6 @@ def expand_plainly(ids):
     return torch.from_numpy(bits.astype(np.float32) * 2 - 1)
 
 
-def read_alone(dataset, count):
-    tar = min(dataset.glob("*.tar"))
-    batch, stored = np.empty((BATCH, 6 * 4096 + 128), np.uint8), tar.stat().st_size // 25600
-    rows = [row.data for row in batch]
-    with tar.open("rb") as file:
-        for n, grid in enumerate((np.random.default_rng(0).permutation(count) % stored).tolist()):
-            os.preadv(file.fileno(), [rows[n % BATCH]], grid * 25600 + 512)
-            checksum(rows[n % BATCH])
-    return count
-
-
 def main(folder, count):
     terrain = np.load(harness.public("volumes/minecraft/terrain_128x32x32x32.npy"))
     grids = np.resize(terrain, (count, *terrain.shape[1:]))
@@ -56,8 +41,6 @@ def main(folder, count):
         peers.webdataset_batches(folder / "wds", BATCH, "ids.npy"),
         peers.litdata_batches(folder / "lit", BATCH),
     )
-    before = harness.memory_mb("RssAnon")
-    growth = max(harness.memory_mb("RssAnon") for _ in bits) - before
     floats = expand(grids[:2048])
     in_memory = torch.utils.data.DataLoader(floats, BATCH, shuffle=True)
     totals = {
@@ -65,16 +48,11 @@ def main(folder, count):
         for batches in ((b["voxels"] for b in bits), (expand(b) for (b,) in wds), map(expand, lit))
     }
     assert len(totals) == 1, "the contenders gave different data"
-    block = np.empty((BATCH, 6, 32, 32, 32), np.float32)
-
-    def ours(loader):
-        return lambda: harness.drain(loader, lambda batch: len(batch["voxels"]))
-
     harness.race(
         f"float32 batches of {count:,} grids",
         "grids",
         {
-            "shardmill": ours(bits),
+            "shardmill": harness.counting(bits),
             "webdataset, plain shifts": lambda: harness.drain(
                 wds, lambda b: len(expand_plainly(b[0]))
             ),
@@ -82,25 +60,20 @@ def main(folder, count):
             "webdataset, tuned shifts": lambda: harness.drain(wds, lambda b: len(expand(b[0]))),
             "litdata, tuned shifts": lambda: harness.drain(lit, lambda b: len(expand(b))),
             "float32 in memory, DataLoader": lambda: harness.drain(in_memory, len),
-            "limit: filling one batch again and again": lambda: sum(
-                block.fill(1) or BATCH for _ in range(40)
-            ),
+            "limit: filling the batches": limits.filling((BATCH, 6, 32, 32, 32), np.float32),
         },
     )
     harness.race(
         "What a GPU run costs the host",
         "grids",
         {
-            'shardmill, output="packed"': ours(packed),
+            'shardmill, output="packed"': harness.counting(packed),
             "litdata, raw ids": lambda: harness.drain(lit, len),
-            "limit: reading and checksumming alone": functools.partial(
-                read_alone, folder / "ours", count
-            ),
+            "limit: reading and checksumming alone": limits.reading(folder / "ours"),
         },
     )
-    print(f"\nThe loader's private memory over an epoch of float32: {growth:.0f} MB")
 
 
 if __name__ == "__main__":
     with harness.scratch() as scratch:
-        main(scratch, int(sys.argv[1]) if len(sys.argv) > 1 else 4096)
+        main(scratch, 4096 * harness.SCALE)

@@ -154,6 +154,9 @@ def test_fields_stay_with_their_grids_when_old_sources_are_passed_over(tmp_path)
         field = {"class": saved(tmp_path / "c.npy", np.arange(2 * count))}
         npy2wds(tmp_path / "in", tmp_path / "d", field=field, append=True)
     assert everything(VoxelDataset(tmp_path / "d"))["class"].tolist() == [0, 1, 2, 3]
+    saved(tmp_path / "in" / "0.npy", ramp(3, 2, 2, 2, 2) % 4)
+    with pytest.raises(ShardmillError, match="sorts before an old one"):
+        npy2wds(tmp_path / "in", tmp_path / "d", field=field, append=True)
     with pytest.raises(ShardmillError, match="fields class beside its grids"):
         npy2wds(saved(tmp_path / "3.npy", ramp(0, 2, 2, 2) % 2), tmp_path / "d", append=True)
 
@@ -245,10 +248,86 @@ def test_the_writer_appends_only_what_matches(tmp_path):
     before = contents(path)
     for sample, message in (
         ({"__key__": "k1", "x.npy": x, "label.json": 0}, "same key"),
-        ({"x.npy": x}, "but the dataset has x.npy, label.json"),
+        ({"x.npy": x}, "earlier samples have x.npy, label.json"),
         ({"x.npy": x[:3], "label.json": 0}, r"int32 \(3\), but the dataset's is int32 \(4\)"),
     ):
         with pytest.raises(ShardmillError, match=message), ShardWriter(path, append=True) as writer:
             writer.write(sample)
     ShardWriter(path, append=True).close()
     assert contents(path) == before
+
+
+def test_old_data_is_known_however_it_is_reached(tmp_path, rng):
+    grids, out = rng.integers(0, 99, (6, 16, 16, 16), np.uint8), tmp_path / "d"
+    npy2wds(saved(tmp_path / "in" / "day" / "g.npy", grids[:4]).parent, out)
+    saved(tmp_path / "in" / "day" / "g.npy", grids)
+    with pytest.raises(ShardmillError, match="has changed"):
+        npy2wds(tmp_path / "in", out, append=True)
+    np.savez(tmp_path / "u.npz", a=grids[:1])
+    assert npy2wds(tmp_path / "u.npz", out, append=True).samples == 1
+    assert npy2wds(f"{tmp_path}/u.npz:/a", out, append=True).samples == 0
+
+    part = logs.write_log(tmp_path / "bag" / "0.mcap", logs.numbers("/a", [0, 1]))
+    listed = "rosbag2_bagfile_information: {relative_file_paths: [0.mcap]}"
+    (part.parent / "metadata.yaml").write_text(listed)
+    for first, second in ((part, part.parent), (part.parent, part)):
+        mcap2wds(first, tmp_path / "e", overwrite=True)
+        with pytest.raises(ShardmillError, match="shares a file"):
+            mcap2wds(second, tmp_path / "e", append=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "first", "default"),
+    [
+        ("volumes", "levels", 2, 1),
+        ("episodes", "clock", "publish", "log"),
+        ("segmentation", "image_format", "png", "tiff"),
+        ("rays", "image_scale", 2, 1),
+    ],
+)
+def test_an_option_is_inherited_only_if_it_is_left_out(kind, name, first, default, tmp_path):
+    (job := JOBS[kind]).sources(tmp_path / "in")
+    job.run(tmp_path / "in", tmp_path / "out", **{name: first})
+    job.make(tmp_path / "in", "s3", 0)
+    with pytest.raises(ShardmillError, match=f"made with {name}="):
+        job.run(tmp_path / "in", tmp_path / "out", append=True, **{name: default})
+    job.run(tmp_path / "in", tmp_path / "out", append=True)
+    job.run(tmp_path / "in", tmp_path / "all", **{name: first})
+    assert_same(job.read(tmp_path / "out"), job.read(tmp_path / "all"))
+
+
+def test_new_logs_take_the_datasets_types_and_a_misfit_can_be_skipped(tmp_path):
+    def append(name, kind, size, weight, note, **flags):
+        messages = logs.numbers("/a", [0, 100, 200], int, kind)
+        messages.append(logs.picture("/c", 0, logs.encoded(ramp(0, size, size, 3), "JPEG")))
+        (table := tmp_path / "values.csv").write_text(f"log,weight,note\n{name},{weight},{note}")
+        log = logs.write_log(tmp_path / f"{name}.mcap", messages)
+        return mcap2wds(log, tmp_path / "d", sync="/a", episode_values=table, append=True, **flags)
+
+    append("a", "Float64", 8, 0.5, "good")
+    assert append("b", "Int16", 8, 1, 7, trim="0s,100ms").samples == 2
+    assert append("c", "Float64", 8, 2, 8).samples == 3
+    (cause,) = append("d", "Float64", 16, 3, 9, skip_bad=True).skipped.values()
+    assert "c.jpg is uint8 (16,16,3)" in cause
+    batch = everything(EpisodeDataset(tmp_path / "d"))
+    assert (batch["a"].dtype, batch["weight"][3], batch["note"][3]) == (np.float64, 1.0, "7")
+
+
+def test_larger_labels_widen_the_type_with_a_warning(tmp_path):
+    for name, top in (("a", 2.0), ("b", 299.0)):
+        label = saved(tmp_path / f"{name}_label.npy", np.full((4, 4), top))
+        image = saved(tmp_path / f"{name}.npy", ramp(int(top) % 9, 4, 4))
+        summary = npy2zarr(image, tmp_path / "d", label=label, append=True)
+    assert "no longer uint8" in summary.warnings[-1]
+    assert everything(VolumeDataset(tmp_path / "d", (4, 4), mode="grid"))["label"].max() == 299
+
+
+def test_indexing_appends_new_tars_and_notices_changed_ones(tmp_path):
+    tars = sorted(numbered_shards(tmp_path / "ours", 13).glob("*.tar"))
+    (theirs := tmp_path / "theirs").mkdir()
+    for number, tar in enumerate([*tars, tars[1]]):
+        shutil.copy(tar, theirs / f"{number}.tar")
+        said = cli("index", theirs, "--append").stderr
+    assert "3 samples have the key of an earlier one" in said and len(ShardDataset(theirs)) == 16
+    (theirs / "1.tar").unlink()
+    assert "1.tar: it has changed or gone" in cli("index", theirs, "--append", status=1).stderr

@@ -1,0 +1,101 @@
+"""Peers that run in a process and an environment of their own: see `peers.rival`.
+
+Each prepares its data, checks that it reads back, and gives its name and a round of work.
+"""
+
+import json
+import os
+import sys
+import types
+from importlib import metadata
+
+import crops
+import harness
+import numpy as np
+
+
+def zarr_crops(source, layouts):
+    import zarr
+
+    zarr.config.set({"threading.max_workers": 1})
+    best, work = crops.best_layout(
+        lambda path: zarr.open_array(path, mode="r").__getitem__, layouts, np.load(source, "r")
+    )
+    return f"zarr-python {zarr.__version__}, chunks {best}", work
+
+
+def zarr_converting(source, out, layout, synced):
+    """It gets our layout, and gathers no statistics."""
+    import zarr
+
+    zarr.config.set({"threading.max_workers": 1})
+    codecs = [
+        *[zarr.codecs.ZstdCodec(level=3)] * (layout["codec"] == "zstd"),
+        zarr.codecs.Crc32cCodec(),
+    ]
+    shapes = {name: tuple(layout[name]) for name in ("chunks", "shards")}
+
+    def work():
+        zarr.create_array(out, data=np.load(source, "r"), compressors=codecs, **shapes)
+        if synced:
+            os.sync()
+        return os.path.getsize(source) / 1e6
+
+    return f"zarr-python {zarr.__version__}, {'then sync' if synced else 'not synced'}", work
+
+
+def grain_samples(source, out, batch_size):
+    import grain
+    from array_record.python.array_record_module import ArrayRecordWriter
+
+    writer = ArrayRecordWriter(out, "group_size:1,uncompressed")
+    for number, array in enumerate(arrays := np.load(source)):
+        writer.write(number.to_bytes(8, "little") + array.tobytes())
+    writer.close()
+    row = np.dtype([("label", "<i8"), ("x", arrays.dtype, arrays.shape[1:])])
+
+    def decode(records):
+        """A batch at a time, which is quicker than Grain's own stacking."""
+        rows = np.frombuffer(b"".join(records), row)
+        return rows["x"].copy(), rows["label"].copy()
+
+    records = grain.sources.ArrayRecordDataSource(
+        out, {"readahead_buffer_size": "0", "index_storage_option": "in_memory"}
+    )
+    batches = grain.MapDataset.source(records).shuffle(0).batch(batch_size, batch_fn=decode)
+    batches = batches.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
+    return f"Grain {metadata.version('grain')}", _epoch(batches, arrays)
+
+
+def mosaic_samples(source, out, batch_size):
+    for unused in ("vision", "text", "multimodal"):  # They would import torchvision.
+        sys.modules[f"streaming.{unused}"] = types.ModuleType(unused)
+    import streaming
+    import torch
+
+    arrays = np.load(source)
+    columns = {"x": f"ndarray:{arrays.dtype}:{arrays.shape[1]}", "label": "int"}
+    with streaming.MDSWriter(out=out, columns=columns) as writer:
+        for number, array in enumerate(arrays):
+            writer.write({"x": array, "label": number})
+    dataset = streaming.StreamingDataset(local=out, shuffle=True, batch_size=batch_size)
+
+    def stack(samples):
+        return np.stack([s["x"] for s in samples]), np.array([s["label"] for s in samples])
+
+    batches = torch.utils.data.DataLoader(dataset, batch_size, collate_fn=stack)
+    return f"Mosaic streaming {streaming.__version__}", _epoch(batches, arrays)
+
+
+def _epoch(batches, arrays):
+    assert all(np.array_equal(x, arrays[label]) for x, label in batches), "it gave other data"
+    return lambda: harness.drain(batches, lambda batch: len(batch[1]))
+
+
+if __name__ == "__main__":
+    harness.use_cores(1)
+    with harness.silenced():
+        name, work = globals()[sys.argv[1]](*json.loads(sys.argv[2]))
+    print(name, flush=True)
+    for _ in sys.stdin:
+        print(work(), flush=True)
