@@ -1,6 +1,7 @@
 """The command line. A command imports what it needs only to run, so that `--help` is quick."""
 
 import json
+import re
 import sys
 from typing import Any
 
@@ -16,6 +17,11 @@ class _Program(click.Group):
         except KeyboardInterrupt:
             click.echo("\nInterrupted. The same command goes on from the finished tasks.", err=True)
             sys.exit(130)
+        except click.ClickException as error:  # It repeats arguments, which may hold credentials.
+            if "://" not in error.message:
+                raise
+            message = re.sub(r"(://)(?:\S*@)?([^\s?]*)\S*", r"\1\2", error.format_message())
+            raise click.UsageError(message, getattr(error, "ctx", None)) from None
         except Exception as error:
             errors = sys.modules.get("shardmill.formats.errors")
             if errors is None or not isinstance(error, errors.ShardmillError):
@@ -133,5 +139,4 @@ def preview(path: str, out: str) -> None:
     """
     from .seeing import preview as drawing
 
-    drawing.preview(path, out)
-    click.echo(f"Wrote {out}.")
+    click.echo(f"Wrote {drawing.preview(path, out)}.")

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import sqlite3
 import tempfile
 import uuid
@@ -17,7 +16,7 @@ from ..formats.checksums import hex_checksum
 from ..formats.errors import FileError, UsageError, one_of
 from ..formats.folder import Folder, open_folder
 from ..formats.manifest import Manifest, is_store, load_manifest, split_name
-from ..formats.places import Location, deposit, workspace
+from ..formats.places import Location, put_file
 from ..formats.shard_index import load_indexes
 from ..formats.tar import BLOCK
 from ..formats.units import counted
@@ -74,9 +73,8 @@ def _for_dali(folder: Folder, manifest: Manifest) -> str:
                 raise FileError(
                     folder.path(shard.name), f"DALI's index cannot hold the space in {key!r}."
                 )
-        _put(
-            folder,
-            f".dali/{os.path.splitext(shard.name)[0]}.idx",
+        put_file(
+            folder.place / f".dali/{os.path.splitext(shard.name)[0]}.idx",
             os.fsencode("\n".join(lines) + "\n"),
         )
         count += 1
@@ -98,19 +96,22 @@ def _for_energon(folder: Folder, manifest: Manifest) -> str:
                 ends = -(-(shard.offsets + shard.sizes).max(axis=1) // BLOCK) * BLOCK
                 bounds = np.concatenate([[0], ends])
                 _enter(database, number, shard, bounds, folder.path(shard.name))
-                _put(folder, f"{shard.name}.idx", bounds.astype("<u8").tobytes())
+                put_file(folder.place / f"{shard.name}.idx", bounds.astype("<u8").tobytes())
                 counts[shard.name] = len(shard.keys)
                 splits.setdefault(shard.split, []).append(shard.name)
-        _put(folder, f"{_ENERGON}/index.sqlite", path)
+        put_file(folder.place / f"{_ENERGON}/index.sqlite", path)
     identity = uuid.uuid5(uuid.NAMESPACE_OID, manifest["checksum"])
-    _put(folder, f"{_ENERGON}/index.uuid", str(identity).encode())
-    _put(folder, f"{_ENERGON}/.info.json", json.dumps({"shard_counts": counts}, indent=2).encode())
+    put_file(folder.place / f"{_ENERGON}/index.uuid", str(identity).encode())
+    put_file(
+        folder.place / f"{_ENERGON}/.info.json",
+        json.dumps({"shard_counts": counts}, indent=2).encode(),
+    )
     # These two are for people to edit, so they are replaced only while they are as we wrote them.
     kept = ""
     parts = json.dumps({"split_parts": splits, "exclude": []}, indent=2).encode()
     for name, body in ((f"{_ENERGON}/split.yaml", parts), (f"{_ENERGON}/dataset.yaml", _CRUDE)):
         if (old := folder.read(name)) is None or old == _signed(old.partition(b"\n")[2]):
-            _put(folder, name, _signed(body))
+            put_file(folder.place / name, _signed(body))
         else:
             kept += f" Your {name} is kept{'; add any new shards to it' * ('split' in name)}."
     return (
@@ -156,14 +157,3 @@ def _shards(folder: Folder, manifest: Manifest) -> Iterator[_Shard]:
                 rows["block"].astype(np.int64) * BLOCK,
                 rows["size"].astype(np.int64),
             )
-
-
-def _put(folder: Folder, name: str, content: bytes | Path) -> None:
-    """So that it appears whole."""
-    target = folder.place / name
-    with workspace(target.parent) as working:
-        partial = working / f".{uuid.uuid4().hex}"
-        partial.write_bytes(content) if isinstance(content, bytes) else shutil.copyfile(
-            content, partial
-        )
-        deposit([partial.replace(working / target.name)], target.parent)

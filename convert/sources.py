@@ -116,7 +116,9 @@ def find_sources(
         raise UsageError("No source was given. Name a file, a folder or a glob.")
     for pattern in patterns:
         key = ""
-        if (match := _CONTAINER_KEY.fullmatch(str(pattern))) and not _is_there(pattern):
+        if (match := _CONTAINER_KEY.fullmatch(str(pattern))) and (
+            _is_web(pattern) or not _is_there(pattern)
+        ):
             pattern, key = _respelt(pattern, match[1]), match[2].strip("/")
         literal = _is_there(pattern)
         # Names start where the glob does, so that they stay as they are when it matches more.
@@ -140,7 +142,11 @@ def find_sources(
 
 def relative(file: Place, folder: Place | str) -> str:
     name = os.path.relpath(str(file), str(folder))
-    return unquote(name) if isinstance(file, RemotePath) and file.is_web else name
+    return unquote(name) if _is_web(file) else name
+
+
+def _is_web(place: Place) -> bool:
+    return isinstance(place, RemotePath) and place.is_web
 
 
 def _respelt(place: Place, text: str) -> Place:

@@ -44,7 +44,7 @@ class LocalStaging(Staging):
             write_file(files[name], data)
         for name in made:
             sync(files[name])
-        self._replace(self._journal, self._journal_for(manifest, staged))
+        self._replace(self._journal, json.dumps(self._journal_for(manifest, staged)).encode())
         for target, source in files.items():
             (self.out / target).parent.mkdir(parents=True, exist_ok=True)
             os.replace(source, self.out / target)

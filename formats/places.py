@@ -3,7 +3,9 @@
 import contextlib
 import os
 import re
+import shutil
 import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -58,3 +60,14 @@ def deposit(files: Iterable[Path], folder: Place) -> None:
         folder.client.store({(folder / file.name).url: file for file in files})
     for file in files:
         sync(file) if isinstance(folder, Path) else file.unlink()
+
+
+def put_file(target: Place, content: bytes | Path) -> None:
+    """So that it appears whole."""
+    with workspace(target.parent) as working:
+        partial = working / f".{uuid.uuid4().hex}"
+        if isinstance(content, bytes):
+            partial.write_bytes(content)
+        else:
+            shutil.copyfile(content, partial)
+        deposit([partial.replace(working / target.name)], target.parent)

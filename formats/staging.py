@@ -5,9 +5,8 @@ they cannot replace other data. Replacing the manifest commits. A journal, writt
 the old and the new files: whichever the manifest then does not list are swept away.
 """
 
-import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,16 +76,18 @@ class Staging:
                 "out, or give an unquoted glob to an option such as --label?"
             )
 
-    def _journal_for(self, manifest: Manifest, staged: Mapping[str, object]) -> bytes:
+    def _journal_for(
+        self, manifest: Manifest, staged: Mapping[str, object]
+    ) -> dict[str, list[str]]:
         old = files_of(self.old)
         if self.old and is_foreign(self.old):
             old = [file for file in old if not file.lower().endswith(".tar")]
-        return json.dumps({"old": old, "new": [manifest_name(manifest), *staged]}).encode()
+        return {"old": old, "new": [manifest_name(manifest), *staged]}
 
     def _current(self) -> Manifest | None:
         return find_manifest(open_folder(self.out))
 
-    def _check_room(self) -> Manifest | None:
+    def _check_room(self, left_over: Collection[str] = ()) -> Manifest | None:
         """The dataset that is there now, if it may be replaced."""
         if not self.out.exists():
             return None
@@ -98,9 +99,8 @@ class Staging:
                 f"{error.cause}, so which files are the old dataset's is unknown. Remove "
                 "the folder yourself, or choose another OUT.",
             ) from None
-        names = sorted(
-            p.name for p in self.out.iterdir() if p.name[0] != "." and p.name != "lost+found"
-        )
+        found = {path.name for path in self.out.iterdir()} - {"lost+found", *left_over}
+        names = sorted(name for name in found if not name.startswith("."))
         ours = {manifest_name(old)} if old else set()
         if foreign := {SHARD_MANIFEST, STORE_MANIFEST}.intersection(names) - ours:
             raise UsageError(

@@ -1,6 +1,7 @@
 """Bounded work in background threads, whose results and errors arrive in order."""
 
 import atexit
+import contextlib
 import queue
 import threading
 import time
@@ -78,7 +79,7 @@ def prefetched(
         for item in items:
             pending.append(threads.submit(item))
             if first_alone:
-                pending[0].put(pending[0].get())
+                pending[0].put(_awaited(pending[0]))
                 first_alone = False
             if len(pending) > ahead:
                 yield _result(pending)
@@ -89,7 +90,14 @@ def prefetched(
 
 
 def _result(pending: "deque[queue.SimpleQueue[tuple[bool, Any]]]") -> Any:
-    succeeded, value = pending.popleft().get()
+    succeeded, value = _awaited(pending.popleft())
     if not succeeded:
         raise value
     return value
+
+
+def _awaited(outcome: "queue.SimpleQueue[tuple[bool, Any]]") -> tuple[bool, Any]:
+    """In short waits, since a Ctrl-C that comes just before one begins does not end it."""
+    while True:
+        with contextlib.suppress(queue.Empty):
+            return outcome.get(timeout=0.2)

@@ -53,7 +53,7 @@ class Capture:
 
 
 def find_capture(src: Place, scale: int) -> Capture:
-    if not src.exists():
+    if not (src.is_dir() or src.exists()):
         raise FileError(src, "no such file or folder. Check the path.")
     folder = src if src.is_dir() else src.parent
     if isinstance(folder, RemotePath) and not folder.is_web:  # One request, and not one a frame.

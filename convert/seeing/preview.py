@@ -1,7 +1,7 @@
 """`preview`: a picture that shows at a glance whether a conversion is right."""
 
+import io
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ...formats.errors import FileError, UsageError
 from ...formats.folder import Folder, open_folder
 from ...formats.manifest import Manifest, load_manifest
 from ...formats.members import codec_of
-from ...formats.places import place_of
+from ...formats.places import Place, place_of, put_file
 from ...formats.rays import Pixels
 from ...formats.shard_reader import ShardReader
 from ...formats.store_reader import Store
@@ -27,8 +27,8 @@ Parts = Iterator[Image.Image]
 _WIDEST_SLICE = 1024
 
 
-def preview(path: str, out: str) -> None:
-    if not out.lower().endswith(".png"):
+def preview(path: str, picture: str) -> Place:
+    if (out := place_of(picture)).suffix.lower() != ".png":
         raise UsageError(f"{out}: the picture's name must end in .png.")
     manifest = load_manifest(folder := open_folder(path))
     draw = {
@@ -45,10 +45,11 @@ def preview(path: str, out: str) -> None:
         ]
     )
     try:
-        Path(out).parent.mkdir(parents=True, exist_ok=True)
-        sheet.save(out, "PNG")
+        sheet.save(encoded := io.BytesIO(), "PNG")
+        put_file(out, encoded.getvalue())
     except OSError as error:
         raise FileError(out, f"cannot be written: {error.strerror}. Choose another name.") from None
+    return out
 
 
 def _spread(length: int, count: int) -> np.ndarray:

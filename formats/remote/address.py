@@ -10,13 +10,12 @@ from urllib.parse import unquote
 from ..errors import UsageError
 from ..units import parse_bytes
 
-# A `?` with no `=` after it belongs to a glob.
 _URL = re.compile(
-    r"(?P<scheme>[a-z][a-z0-9+]+)://(?:(?P<user>[^/]*|[^/:@]+:[^@?]*)@)?(?P<rest>.*?)"
-    r"(?P<query>\?[^?]*=.*)?",
+    r"(?P<scheme>[a-z][a-z0-9+]+)://(?:(?P<user>[^/?]*|[^/:@]+:[^@?]*)@)?(?P<rest>.*)",
     re.IGNORECASE | re.DOTALL,
 )
 _PORT = re.compile(r"[^/:@]+:\d+/.*", re.DOTALL)
+_QUERY = re.compile(r"\?[\w.-]+=.*", re.DOTALL)  # Off the web, any other `?` belongs to a glob.
 
 
 def is_url(text: str) -> bool:
@@ -61,17 +60,18 @@ class Address:
     def __init__(self, url: str) -> None:
         parts = _URL.fullmatch(url)
         assert parts
-        self.scheme, self.query = parts["scheme"].lower(), parts["query"] or ""
-        self.user, rest = parts["user"] or "", parts["rest"]
+        self.scheme, self.user, rest = parts["scheme"].lower(), parts["user"] or "", parts["rest"]
+        self.is_web = self.scheme in ("http", "https")
         if _PORT.fullmatch(self.user) or self.scheme in ("abfs", "abfss"):  # Those are no users.
             self.user, rest = "", f"{self.user}@{rest}".removeprefix("@")
+        query = re.search(r"\?.*", rest, re.DOTALL) if self.is_web else _QUERY.search(rest)
+        self.query, rest = (query[0], rest[: query.start()]) if query else ("", rest)
         self.shown = f"{self.scheme}://{rest.rstrip('/')}"
         self.host = rest.partition("/")[0]
-        self.is_web = self.scheme in ("http", "https")
 
     def hide(self, text: str) -> str:
         """A library's message, less whatever it repeats of the credentials."""
-        values = [pair.partition("=")[2] for pair in self.query.split("&")]
+        values = [pair.partition("=")[2] or pair for pair in self.query[1:].split("&")]
         secrets = [self.query, self.user, *self.user.split(":"), *values]
         for secret in (form for each in secrets for form in (each, unquote(each))):
             text = text.replace(secret, "***") if len(secret) > 3 else text

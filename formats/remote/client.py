@@ -21,7 +21,7 @@ from fsspec.asyn import get_loop
 from ..errors import FileError, UsageError
 from .address import Address, Remote
 from .connecting import MOST_REQUESTS, S3, connect
-from .failures import UnsupportedError, explained, may_pass
+from .failures import UnsupportedError, explained, may_pass, status_of
 from .presigned import Presigned
 
 _PATIENCE = 120.0
@@ -112,6 +112,8 @@ class Client:
 
     def store(self, files: Mapping[str, bytes | Path | tuple[str, int]]) -> None:
         """Make each URL hold these bytes, a local file, or a copy of a URL of that size."""
+        if self._address.is_web:
+            raise UsageError(f"{next(iter(files))}: a web server can only be read.")
         light, uploads, system = list[_Request](), list[_Request](), self._system
         for url, source in files.items():
             if isinstance(source, bytes):
@@ -197,7 +199,7 @@ class Client:
             except Exception as error:
                 failing_since, tries = failing_since or time.monotonic(), tries + 1
                 failure = explained(error, request.url, self._address, tries)
-                self._has_answered |= not isinstance(failure, FileError)
+                self._has_answered |= status_of(error) is not None
                 patience = _PATIENCE if self._has_answered else _FIRST_PATIENCE
                 if not may_pass(error) or time.monotonic() - failing_since > patience:
                     break

@@ -32,7 +32,7 @@ def may_pass(error: BaseException) -> bool:
     if _kinds(error) & _BROKEN_CONNECTIONS:
         return True
     status = status_of(error) or 0
-    return status in (408, 429) or (status >= 500 and status != 501)
+    return status in (408, 409, 429) or (status >= 500 and status != 501)
 
 
 def explained(error: Exception, url: str, address: Address, tries: int) -> Exception:

@@ -74,6 +74,9 @@ class RemotePath:
     def entry(self) -> "Entry":
         if self._entry is None and not self._is_absent:
             self._entry = self.client.entry(self.url)
+            # Some tools mark a folder by an empty object of its name.
+            if self._entry and self._entry[:2] == (False, 0) and not self.is_web:
+                self.listed()
         if self._entry is None:
             self._is_absent = True
             raise FileNotFoundError(errno.ENOENT, "No such file or folder", self.url)
@@ -87,7 +90,7 @@ class RemotePath:
 
     def is_dir(self) -> bool:
         if self.is_web:  # There, only a name with no extension is taken for a folder.
-            return self.suffix in ("", ".zarr")
+            return self.suffix in ("", ".zarr") and not self.name.startswith(".")
         return self.exists() and self.entry().is_folder
 
     def is_file(self) -> bool:
@@ -105,7 +108,7 @@ class RemotePath:
             self._children = {}
             for name, entry in found.items():
                 path = self
-                for part in filter(None, name.split("/")):
+                for part in name.split("/"):
                     path._entry, path._children = Entry(True), path._children or {}
                     if part not in path._children:
                         path._children[part] = RemotePath(self.remote, f"{path.url}/{part}")

@@ -125,17 +125,12 @@ def test_point_clouds_become_rows_of_any_number(tmp_path):
 
 def film(stream, count=24):
     """Frame n is grey 10 n. There are B-frames, and a keyframe every 8."""
-    stream.width, stream.height, stream.pix_fmt, stream.time_base = (
-        64,
-        64,
-        "yuv420p",
-        Fraction(1, 100),
-    )
+    codec = getattr(stream, "cctx", None) or getattr(stream, "codec_context", stream)
+    codec.width, codec.height, codec.pix_fmt = 64, 64, "yuv420p"
+    stream.time_base = codec.time_base = Fraction(1, 100)
     settings = "keyint=8:min-keyint=8:bframes=2:b-adapt=0:scenecut=0:repeat-headers=1"
-    stream.options = {
-        "x264-params": settings,
-        "x265-params": f"{settings}:open-gop=0:log-level=none:pools=none",
-    }
+    more = ":open-gop=0:log-level=none:pools=none" * (codec.name == "libx265")
+    codec.options = {f"{codec.name.removeprefix('lib')}-params": settings + more}
     packets = []
     for number in range(count):
         frame = av.VideoFrame.from_ndarray(

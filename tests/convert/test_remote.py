@@ -1,5 +1,6 @@
 """Sources and outputs on S3 and on the web."""
 
+import contextlib
 import itertools
 import traceback
 
@@ -31,7 +32,8 @@ def test_from_s3_to_s3_gives_the_bytes_of_a_local_run(job, made, bucket, tmp_pat
     assert validate(out, deep=True).ok
     assert f"by: {job.converter}" in cli("inspect", out).stdout
     assert f" '{src}' out/raw-data" in cli("inspect", src).stdout
-    cli("preview", out, tmp_path / "out.png")
+    cli("preview", out, f"{bucket.url}/pictures/p.png")
+    assert bucket.contents("pictures")["p.png"].startswith(b"\x89PNG")
 
     job.make(tmp_path / "in", "s3", 9)
     bucket.write("raw data", contents(tmp_path / "in"))
@@ -97,6 +99,57 @@ def test_a_stop_within_a_commit_on_s3_leaves_a_whole_dataset(step, bucket, tmp_p
     assert_same(job.read(out), job.read(tmp_path / ("old" if step == "store" else "new")))
     job.run(tmp_path / "new-in", out, overwrite=True)
     assert bucket.contents("d") == contents(tmp_path / "new")
+
+
+@pytest.mark.parametrize("step", ["swap", "delete"])
+def test_the_same_command_clears_up_after_a_stop_in_a_first_commit(
+    step, bucket, tmp_path, monkeypatch
+):
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    (job := JOBS["voxels"]).sources(tmp_path / "in")
+    job.run(tmp_path / "in", tmp_path / "local")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(client.Client, step, stop)
+        job.run(tmp_path / "in", f"{bucket.url}/d")
+    with (
+        pytest.raises(ShardmillError, match="here already")
+        if step == "delete"
+        else contextlib.nullcontext()
+    ):
+        job.run(tmp_path / "in", f"{bucket.url}/d")
+    assert bucket.contents("d") == contents(tmp_path / "local")
+
+
+def test_without_the_right_to_delete_a_conversion_still_succeeds(bucket, s3_host, tmp_path, caplog):
+    with servers.Web(upstream=s3_host) as proxy:
+        proxy.fault = lambda request: 403 if request.command == "DELETE" else None
+        out = Remote(f"{bucket.url}/d", storage_options={"endpoint_url": proxy.url})
+        npy2wds(saved(tmp_path / "a.npy", ramp(0, 2, 2, 2)), out)
+    assert validate(f"{bucket.url}/d").ok and "deleting is denied" in caplog.text
+
+
+def test_odd_keys_and_names_are_found(bucket, web, tmp_path):
+    data = saved(tmp_path / "a.npy", ramp(0, 2, 2, 2)).read_bytes()
+    bucket.write("top", {"in": b"", "in/run1/day=1/a.npy": data})
+    assert len(find_sources(f"{bucket.url}/top/in/", (".npy",))) == 1
+    assert len(find_sources(f"{bucket.url}/top/in/run?/day=1/*.npy", ())) == 1
+    np.savez(tmp_path / "two.npz", a=ramp(0, 2, 2, 2), b=ramp(0, 3, 2, 2, 2))
+    assert npy2wds(f"{web.url}/two.npz:/b?sig=1", tmp_path / "d").samples == 3
+    zarr.create_array(tmp_path / "old.zarr", data=ramp(0, 4, 4), zarr_format=2)
+    assert_same(VolumeDataset(f"{web.url}/old.zarr", (4, 4))[0]["image"][0], ramp(0, 4, 4))
+    assert "only be read" in cli("export", f"{web.url}/d", "--for", "dali", status=2).stderr
+
+
+def test_keys_with_doubled_slashes_stay_apart(monkeypatch):
+    listed = dict.fromkeys(("a.npy", "/a.npy"), client.Entry(False, 1))
+    monkeypatch.setattr(client.Client, "listing", lambda self, url: listed)
+    monkeypatch.setattr(client.Client, "entry", lambda self, url: client.Entry(True))
+    assert {s.path for s in find_sources("s3://b/d", (".npy",))} == {
+        "s3://b/d/a.npy",
+        "s3://b/d//a.npy",
+    }
 
 
 @pytest.mark.parametrize("moment", ["before the commit", "at the last moment"])
@@ -208,7 +261,10 @@ def test_credentials_in_a_url_are_sent_and_never_shown(web, tmp_path):
     said += cli("npy2wds", url % "none.npy", tmp_path / "e", status=1).output
     said += cli("npy2wds", tmp_path / "my grids.npy", url % "e", status=2).output
     said += cli("validate", "s3://someone:hun/ter2@bucket/d", status=2).output
+    said += cli("validate", url % "d", url % "e", status=2).output
+    said += cli("preview", tmp_path / "d", url % "p.png", status=2).output
     web.fault = lambda request: 400
+    said += cli("validate", f"{web.url}/d?sesame42", status=1).output
     said += cli("validate", url % "d", status=1).output
     stored = b"".join(contents(tmp_path / "d").values()).decode("latin-1")
     for secret in ("someone", "hunter2", "ter2", "sesame42"):
