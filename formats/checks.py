@@ -117,8 +117,7 @@ class _Checker:
             return f"the file has {size:,} bytes, not {record['size']:,}"
         running, block = RunningChecksum(), memoryview(bytearray(min(size, 1 << 22)))
         for start in range(0, size, len(block) or 1):
-            next(self._folder.fill([name], [start], [part := block[: size - start]]))
-            running.update(part)
+            self._folder.fill([name], [start], [part := block[: size - start]], running.update)
             if see:
                 see(start, part)
         return (

@@ -7,6 +7,8 @@ every other chunk of its length.
 import io
 import json
 import os
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
@@ -17,6 +19,8 @@ hex_checksum = xxhash.xxh3_64_hexdigest
 RunningChecksum = xxhash.xxh3_64
 
 Bytes = bytes | bytearray | memoryview
+
+_PUSH_BYTES = 1 << 23
 
 
 def json_checksum(value: Any) -> str:
@@ -39,22 +43,29 @@ class FileWriter:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = io.BufferedWriter(io.FileIO(path, "w"), 1 << 18)
         self._checksum = RunningChecksum()
-        self.size = 0
+        self.size = self._pushed = 0
 
     def write(self, data: Bytes) -> None:
         self.size += self._file.write(data)
         self._checksum.update(data)
+        if self.size - self._pushed > _PUSH_BYTES:
+            self._push()
 
     def finish(self) -> FileRecord:
-        self._file.flush()
-        if hasattr(os, "posix_fadvise"):  # Starts the writing that `sync` later waits for.
-            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        self._push()
         self._file.close()
         return {"size": self.size, "checksum": self._checksum.hexdigest()}
 
     def abandon(self) -> None:
         # Closing the raw file first drops the buffer, which a full disk would refuse again.
         self._file.raw.close()
+
+    def _push(self) -> None:
+        """Start the writing that `sync` later waits for. Pages that are dirty stay cached."""
+        self._file.flush()
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._file.fileno(), self._pushed, 0, os.POSIX_FADV_DONTNEED)
+        self._pushed = self.size
 
     def __enter__(self) -> Self:
         return self
@@ -76,3 +87,13 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_all(paths: Collection[Path]) -> None:
+    """At once, so that the file system can commit them together."""
+    if len(paths) < 4:
+        for path in paths:
+            sync(path)
+        return
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(sync, paths))

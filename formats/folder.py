@@ -11,6 +11,7 @@ from .places import Location, Place, place_of, size_of
 from .remote.path import RemotePath
 
 T = TypeVar("T")
+Look = Callable[[memoryview], T]
 
 
 class Folder:
@@ -66,13 +67,18 @@ class Folder:
         return self.read_ranges(names, starts, lengths)
 
     def fill(
-        self, names: Sequence[str], starts: Sequence[int], targets: Sequence[memoryview]
-    ) -> Iterator[object]:
-        """Read into each target in turn, with a pause after each."""
-        found = self.read_ranges(names, starts, [*map(len, targets)])
+        self,
+        names: Sequence[str],
+        starts: Sequence[int],
+        targets: Sequence[memoryview],
+        look: Look[T],
+    ) -> list[T]:
+        """Read into each target in turn. Gives what `look` saw in each before the next came."""
+        found, seen = self.read_ranges(names, starts, [*map(len, targets)]), []
         for target, data in zip(targets, found, strict=True):
             target[:] = data
-            yield None
+            seen.append(look(target))
+        return seen
 
     def expect(self, files: Callable[[], Mapping[str, FileRecord]]) -> None:
         """Learn what the manifest says of the files."""

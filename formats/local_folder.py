@@ -6,13 +6,13 @@ import os
 import resource
 import weakref
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from .checksums import Bytes
 from .errors import DamageError
-from .folder import Folder
+from .folder import Folder, Look, T
 
 
 class _OpenFile:
@@ -66,15 +66,10 @@ class LocalFolder(Folder):
     def read_ranges(
         self, names: Sequence[str], starts: Sequence[int], lengths: Sequence[int]
     ) -> Sequence[Bytes]:
-        """With no Python between the reads, if their files are open."""
-        files = {name: self._open.get(name) for name in set(names)}
-        descriptors = {name: file.descriptor for name, file in files.items() if file}
-        if len(descriptors) == len(files):
-            with contextlib.suppress(OSError):  # Reading one by one tells which file it is.
-                found = list(map(os.pread, map(descriptors.__getitem__, names), lengths, starts))
-                if sum(map(len, found)) == sum(lengths):
-                    return found
-        del files  # So that they can be closed to make room.
+        with self._descriptors(names) as descriptors:
+            found = list(map(os.pread, descriptors, lengths, starts))
+            if sum(map(len, found)) == sum(lengths) and len(found) == len(names):
+                return found
         return list(map(self.read_range, names, starts, lengths))
 
     def view_ranges(
@@ -86,9 +81,19 @@ class LocalFolder(Folder):
         ]
 
     def fill(
-        self, names: Sequence[str], starts: Sequence[int], targets: Sequence[memoryview]
-    ) -> Iterator[object]:
-        return map(self.read_into, names, starts, targets)
+        self,
+        names: Sequence[str],
+        starts: Sequence[int],
+        targets: Sequence[memoryview],
+        look: Look[T],
+    ) -> list[T]:
+        with self._descriptors(names) as descriptors:
+            reads = map(os.preadv, descriptors, zip(targets), starts)
+            pairs = [*zip(reads, map(look, targets), strict=False)]
+            if [count for count, _ in pairs] == [*map(len, targets)]:
+                return [seen for _, seen in pairs]
+        slowly = map(self.read_into, names, starts, targets)
+        return [seen for _, seen in zip(slowly, map(look, targets), strict=True)]
 
     def forget(self, name: str) -> None:
         """Let go of a file that may have been replaced."""
@@ -117,6 +122,19 @@ class LocalFolder(Folder):
         except OSError as error:
             raise self._explain(name, error) from None
         return file.mapping
+
+    @contextlib.contextmanager
+    def _descriptors(self, names: Sequence[str]) -> Iterator[Iterable[int]]:
+        """For reading with no Python between the reads; none unless the files are open.
+
+        A failure ends the block quietly, since reading one by one then tells which file it is.
+        """
+        files = {name: self._open.get(name) for name in set(names)}
+        descriptors = {name: file.descriptor for name, file in files.items() if file}
+        try:
+            yield map(descriptors.__getitem__, names) if len(descriptors) == len(files) else ()
+        except OSError:
+            return
 
     def _open_file(self, name: str) -> _OpenFile:
         with contextlib.suppress(IndexError):  # Another thread may empty the queue first.

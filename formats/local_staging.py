@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-from .checksums import sync, write_file
+from .checksums import sync, sync_all, write_file
 from .errors import FileError, UsageError
 from .manifest import Manifest, encode_manifest, is_inside, manifest_name, split_manifests
 from .places import Place
@@ -42,14 +42,12 @@ class LocalStaging(Staging):
         for number, (name, data) in enumerate(made.items()):
             files[name] = self.folder / "made" / str(number)
             write_file(files[name], data)
-        for name in made:
-            sync(files[name])
+        sync_all([files[name] for name in made])
         self._replace(self._journal, json.dumps(self._journal_for(manifest, staged)).encode())
         for target, source in files.items():
             (self.out / target).parent.mkdir(parents=True, exist_ok=True)
             os.replace(source, self.out / target)
-        for folder in {parent for target in staged for parent in Path(target).parents}:
-            sync(self.out / folder)
+        sync_all({self.out / parent for target in staged for parent in Path(target).parents})
         self._replace(self.out / manifest_name(manifest), encode_manifest(manifest))
         if self.old and manifest_name(self.old) != manifest_name(manifest):
             (self.out / manifest_name(self.old)).unlink()

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .checksums import sync
+from .checksums import sync_all
 from .errors import UsageError
 from .remote.address import Remote, is_url
 from .remote.path import RemotePath
@@ -56,10 +56,11 @@ def workspace(folder: Place) -> Iterator[Path]:
 def deposit(files: Iterable[Path], folder: Place) -> None:
     """Make files of a folder's workspace last: sync them, or move them to the server."""
     files = list(files)
-    if isinstance(folder, RemotePath):
-        folder.client.store({(folder / file.name).url: file for file in files})
+    if isinstance(folder, Path):
+        return sync_all(files)
+    folder.client.store({(folder / file.name).url: file for file in files})
     for file in files:
-        sync(file) if isinstance(folder, Path) else file.unlink()
+        file.unlink()
 
 
 def put_file(target: Place, content: bytes | Path) -> None:

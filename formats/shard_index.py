@@ -62,18 +62,19 @@ class IndexTable:
         self._row = row_type(fields, max(shard["key_width"] for shard in shards))
         self._all_fit = int(self.starts[-1]) * self._row.itemsize <= MOST_INDEX_BYTES
         self._table = np.empty(0, f"V{self._row.itemsize}")
-        self._bases, self._used = np.full(len(shards), -1), 0
+        self._bases, self._used, self._loaded = np.full(len(shards), -1), 0, 0
         self._prices = np.array([shard["index"]["size"] for shard in shards]) // folder.gap
         self._lock = ProcessLock()
 
     def rows(self, indexes: np.ndarray, verified: bool) -> tuple[np.ndarray, np.ndarray]:
         """The shard and the row of each sample."""
-        shards = np.searchsorted(self.starts, indexes, "right") - 1
+        shards = self.starts[1:].searchsorted(indexes, "right")
         within = indexes - self.starts[shards]
         with self._lock():
             bases = self._bases[shards]
-            if (loaded := bases >= 0).all():
+            if self._loaded == len(self._shards) or bases.min(initial=0) >= 0:
                 return shards, self._table.take(bases + within).view(self._row)
+            loaded = bases >= 0
             rows = np.zeros(len(indexes), self._table.dtype)
             rows[loaded] = self._table.take((bases + within)[loaded])
             absent, counts = np.unique(shards[~loaded], return_counts=True)
@@ -112,6 +113,7 @@ class IndexTable:
                 self._table = np.empty(self.starts[-1] if self._all_fit else room, index.dtype)
             if self._bases[number] < 0:
                 if self._used + len(index) > len(self._table):
-                    self._bases[:], self._used = -1, 0
+                    self._bases[:], self._used, self._loaded = -1, 0, 0
                 self._table[self._used : self._used + len(index)] = index
                 self._bases[number], self._used = self._used, self._used + len(index)
+                self._loaded += 1

@@ -129,10 +129,7 @@ class ShardReader:
         found = self._read_unverified(indexes, shards, rows, members)
         for member in members if self.verify else ():
             expected = rows["checksum"][:, self._columns[member]].tolist()
-            if (sums := list(map(checksum, found[member]))) != expected:
-                bad = next(i for i, value in enumerate(sums) if value != expected[i])
-                self._held = []  # So that a second try reads afresh.
-                raise self.damage(indexes[bad], member, "does not match its checksum")
+            self._compare(indexes, member, list(map(checksum, found[member])), expected)
         return found
 
     def _read_arrays(
@@ -148,11 +145,19 @@ class ShardReader:
         whole, ends = block.data, range(lead + size, len(block) + 1, size)
         targets = [whole[end - length : end] for end, length in zip(ends, lengths, strict=True)]
         # Going backwards, each header lands where the array before it then overwrites it.
-        filled = self.folder.fill(names[::-1], starts[::-1], targets[::-1])
-        for row, _ in zip(reversed(range(len(indexes))), filled, strict=True):
-            if self.verify and checksum(targets[row]) != sums[row]:
-                raise self.damage(indexes[row], member, "does not match its checksum")
+        look = checksum if self.verify else len
+        found = self.folder.fill(names[::-1], starts[::-1], targets[::-1], look)[::-1]
+        if self.verify:
+            self._compare(indexes, member, found, sums)
         return block[lead:].view(layout["dtype"]).reshape(len(indexes), *layout["shape"])
+
+    def _compare(
+        self, indexes: np.ndarray, member: str, found: list[int], expected: list[int]
+    ) -> None:
+        if found != expected:
+            self._held = []  # So that a second try reads afresh.
+            bad = next(row for row, value in enumerate(found) if value != expected[row])
+            raise self.damage(indexes[bad], member, "does not match its checksum")
 
     def _holds(self) -> list[dict[int, tuple[int, memoryview]]]:
         return [held.samples for ref in self._held if (held := ref())]
@@ -164,14 +169,19 @@ class ShardReader:
         starts = rows["block"].astype(np.int64) * BLOCK
         ends = starts + rows["size"]
         found: dict[str, list[Bytes]] = {}
-        for group in self._neighbours(members, starts[0], ends[0]):
+        for group in self._neighbours(members, starts[0].tolist(), ends[0].tolist()):
             columns = [self._columns[member] for member in group]
-            first, last = starts[:, columns].min(axis=1), ends[:, columns].max(axis=1)
+            first = functools.reduce(np.minimum, (starts[:, column] for column in columns))
+            last = functools.reduce(np.maximum, (ends[:, column] for column in columns))
             spans = self._spans(indexes, names, first, last)
-            if len(group) > 1 and len(spans[0]) > 4096:  # A small copy costs less than a view.
+            if len(group) == 1:
+                found[group[0]] = spans
+                continue
+            if len(spans[0]) > 4096:  # A small copy costs less than a view.
                 spans = [memoryview(span) for span in spans]
             for member, column in zip(group, columns, strict=True):
-                found[member] = _cut(spans, starts[:, column] - first, ends[:, column] - first)
+                low, high = starts[:, column] - first, ends[:, column] - first
+                found[member] = _cut(spans, low, high, ends[:, column] - last)
         return found
 
     def _decode_each(self, indexes: np.ndarray, member: str, found: list[Bytes]) -> list[Any]:
@@ -184,12 +194,12 @@ class ShardReader:
         return values
 
     def _neighbours(
-        self, members: Sequence[str], starts: np.ndarray, ends: np.ndarray
+        self, members: Sequence[str], starts: list[int], ends: list[int]
     ) -> list[list[str]]:
         """The members, grouped so that one read takes each group, judging by one sample."""
         groups: list[list[str]] = []
         end = -self.folder.gap - 1
-        for member in sorted(members, key=lambda m: int(starts[self._columns[m]])):
+        for member in sorted(members, key=lambda m: starts[self._columns[m]]):
             if starts[self._columns[member]] - end > self.folder.gap:
                 groups.append([])
             groups[-1].append(member)
@@ -231,12 +241,17 @@ class ShardReader:
         return self.folder.trusting(attempt)
 
 
-def _cut(spans: list[Bytes], starts: np.ndarray, ends: np.ndarray) -> list[Bytes]:
+def _cut(
+    spans: list[Bytes], starts: np.ndarray, ends: np.ndarray, from_end: np.ndarray
+) -> list[Bytes]:
     """Each span's part. One slice serves for all if the parts lie alike."""
-    lows, highs = starts.tolist(), ends.tolist()
-    if lows.count(lows[0]) == len(lows):
-        if highs.count(highs[0]) == len(highs):
-            return list(map(operator.itemgetter(slice(lows[0], highs[0])), spans))
-        if highs == list(map(len, spans)):
-            return list(map(operator.itemgetter(slice(lows[0], None)), spans))
-    return [span[low:high] for span, low, high in zip(spans, lows, highs, strict=True)]
+    for stops in (ends, from_end) if _alike(starts) else ():
+        if _alike(stops):
+            stop = int(stops[0]) or (None if stops is from_end else 0)
+            return list(map(operator.itemgetter(slice(int(starts[0]), stop)), spans))
+    return [span[a:b] for span, a, b in zip(spans, starts.tolist(), ends.tolist(), strict=True)]
+
+
+def _alike(numbers: np.ndarray) -> bool:
+    data = numbers.tobytes()  # For a few hundred, far quicker than any reduction.
+    return data[: -numbers.itemsize] == data[numbers.itemsize :]

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor
 from typing import Any
 
+import numpy as np
+
 from ..formats.errors import ShardmillError, UsageError, one_of, whole_number
 from ..formats.processes import process_pool, usable_cores
 from .assembly import Assembler, Collate, Transform, collate_here, install
@@ -275,7 +277,7 @@ class Loader:
         elif isinstance(data, list):
             data = self._assembler.collated(data, indexes, step.draws, stop)
         sent = self._device.send({**data, "__index__": indexes.copy(), "__pad__": pad.copy()})
-        return step, sent, finished, {"padded": int(pad.sum()), "replaced": replaced}
+        return step, sent, finished, {"padded": int(np.count_nonzero(pad)), "replaced": replaced}
 
     def _deliver(self, sent: Any, finished: bool, padded: int) -> Any:
         batch = self._device.receive(sent)

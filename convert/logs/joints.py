@@ -53,14 +53,19 @@ class _RosterReader:
         self.found = np.zeros(len(topic), np.int32)
         self._topic = topic
         self._patterns: dict[int, list[tuple[int, int, bytes, int]]] = {}
+        self._latest: tuple[int, int, bytes, int] | None = None
 
     def read(self, start: int, stop: int) -> None:
         # A message as long as a known one, with the same bytes around the names, has those names.
+        if self._latest and self._topic.all_have(start, stop, *self._latest[:3]):
+            self.found[start:stop] = self._latest[3]
+            return
         found = []
         for number, (_, payload) in enumerate(self._topic.raw(start, stop), start):
             for low, high, known, roster in self._patterns.get(len(payload), ()):
                 if payload[low:high].tobytes() == known:
                     found.append(roster)
+                    self._latest = len(payload), low, known, roster
                     break
             else:
                 found.append(self._learn(number, bytes(payload)))

@@ -22,7 +22,7 @@ from ..sources import Source
 from .bags import bag_parts
 from .chunks import read_chunk
 from .decoders import Decoder, open_decoder
-from .records import UNCHUNKED, McapFile, message_at
+from .records import UNCHUNKED, McapFile, have_bytes, message_at
 
 _CHUNK_AND_OWNER = operator.itemgetter(1, 3)
 _MOST_RATIO = 2000
@@ -111,12 +111,12 @@ class Log:
                 return [
                     message_at(memoryview(read(place[2])), 0, number, place[0]) for place in places
                 ]
-            data = self._chunk(channel.part, chunk)
+            data = self.chunk(channel.part, chunk)
             return [message_at(data, place[2], number, place[0]) for place in places]
         except ValueError as error:
             raise self._damage(channel.part, error) from None
 
-    def _chunk(self, part: int, number: int) -> memoryview:
+    def chunk(self, part: int, number: int) -> memoryview:
         if (key := (part, number)) in self._chunks:
             self._chunks.move_to_end(key)
             return self._chunks[key]
@@ -124,7 +124,10 @@ class Log:
         while self._cached > _CACHED_BYTES and len(self._chunks) > len(self._topics):
             self._cached -= len(self._chunks.popitem(last=False)[1])
         file = self.files[part]
-        data = self._chunks[key] = read_chunk(file.descriptor, file.chunks[number])
+        try:
+            data = self._chunks[key] = read_chunk(file.descriptor, file.chunks[number])
+        except ValueError as error:
+            raise self._damage(part, error) from None
         self._cached += len(data)
         return data
 
@@ -172,6 +175,15 @@ class Topic:
             self._rows[start:stop].tolist(), _CHUNK_AND_OWNER
         ):
             yield from self._log.messages(self._channels[owner], chunk, rows)
+
+    def all_have(self, start: int, stop: int, size: int, at: int, expected: bytes) -> bool:
+        """True only if these messages, of one chunk, all have this size, and these bytes `at`."""
+        rows = self._rows[start:stop]
+        _, chunk, _, owner = rows[0].tolist()
+        if chunk == UNCHUNKED or (len(self._channels) > 1 and (rows[:, 3] != owner).any()):
+            return False
+        data = self._log.chunk(self._channels[owner].part, chunk)
+        return have_bytes(data, rows[:, 2], size, at, expected)
 
     def error(self, number: int, cause: object) -> SourceError:
         return self._log.source.error(f"message {number} of {self.name}: {cause}")

@@ -219,6 +219,20 @@ def message_at(
     raise ValueError("its message index disagrees with its messages")
 
 
+def have_bytes(
+    data: memoryview, offsets: np.ndarray, size: int, start: int, expected: bytes
+) -> bool:
+    """Whether all the messages at these offsets have a payload of `size` with these bytes."""
+    if offsets.min() < 0 or offsets.max() + _MESSAGE.size + size > len(data):
+        return False
+    head = _RECORD.pack(Opcode.MESSAGE, _FIXED + size)
+    for at, wanted in ((0, head), (_MESSAGE.size + start, expected)):
+        windows = np.ndarray((len(data) - len(wanted) + 1,), f"V{len(wanted)}", data, 0, (1,))
+        if windows[offsets + at].tobytes() != wanted * len(offsets):
+            return False
+    return True
+
+
 def _records(data: memoryview) -> Iterator[tuple[int, int, memoryview]]:
     offset = 0
     while offset < len(data):

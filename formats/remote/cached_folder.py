@@ -2,18 +2,16 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from ..checksums import Bytes, FileRecord
 from ..errors import DamageError, FileError
+from ..folder import Look, T
 from ..units import parse_bytes
 from . import blocks
 from .folder import RemoteFolder
 from .path import RemotePath
-
-T = TypeVar("T")
 
 BLOCK = 1 << 23
 _GREED = 4
@@ -44,7 +42,7 @@ class CachedFolder(RemoteFolder):
     def read_ranges(
         self, names: Sequence[str], starts: Sequence[int], lengths: Sequence[int]
     ) -> Sequence[Bytes]:
-        if not self._files:
+        if not self._files:  # Nobody has said what to expect, so nothing can be kept.
             return super().read_ranges(names, starts, lengths)
         return self._gather(self._blocks.folder.read_ranges, names, starts, lengths)
 
@@ -54,24 +52,30 @@ class CachedFolder(RemoteFolder):
         return self._gather(self._blocks.folder.view_ranges, names, starts, lengths)
 
     def fill(
-        self, names: Sequence[str], starts: Sequence[int], targets: Sequence[memoryview]
-    ) -> Iterator[object]:
-        if not self._files:
-            yield from super().fill(names, starts, targets)
-            return
-        lengths, read_into = [*map(len, targets)], self._blocks.folder.read_into
+        self,
+        names: Sequence[str],
+        starts: Sequence[int],
+        targets: Sequence[memoryview],
+        look: Look[T],
+    ) -> list[T]:
+        lengths, seen = [*map(len, targets)], list[T]()
         hits = self._hits(names, starts, lengths)
         others = iter(self._pieced(hits, names, starts, lengths))
-        for block, name, start, target in zip(hits, names, starts, targets, strict=True):
+        for is_hit, run in itertools.groupby(range(len(hits)), lambda n: bool(hits[n])):
+            rows = [*run]
+            found, some = [hits[n] or "" for n in rows], [targets[n] for n in rows]
             try:
-                if block:
-                    read_into(block, start % BLOCK, target)
-                else:
+                if is_hit:
+                    seen += self._blocks.folder.fill(
+                        found, [starts[n] % BLOCK for n in rows], some, look
+                    )
+                for target in () if is_hit else some:
                     target[:] = next(others)
-            except FileError:  # Someone has evicted it.
+                    seen.append(look(target))
+            except FileError:  # Someone has evicted one.
                 self._present.clear()
-                (target[:],) = self.read_ranges([name], [start], [len(target)])
-            yield None
+                return super().fill(names, starts, targets, look)
+        return seen
 
     def trusting(self, read: Callable[[], T]) -> T:
         doubted = set()

@@ -59,9 +59,7 @@ def grain_samples(source, out, batch_size):
         rows = np.frombuffer(b"".join(records), row)
         return rows["x"].copy(), rows["label"].copy()
 
-    records = grain.sources.ArrayRecordDataSource(
-        out, {"readahead_buffer_size": "0", "index_storage_option": "in_memory"}
-    )
+    records = grain.sources.ArrayRecordDataSource(out, {"index_storage_option": "in_memory"})
     batches = grain.MapDataset.source(records).shuffle(0).batch(batch_size, batch_fn=decode)
     batches = batches.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
     return f"Grain {metadata.version('grain')}", _epoch(batches, arrays)
