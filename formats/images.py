@@ -96,7 +96,7 @@ def check_whole(data: Bytes, extension: str) -> None:
 def to_rgb(data: Bytes, background: tuple[int, ...] | None = None) -> np.ndarray:
     """An 8-bit photograph of any mode as RGB. Without a `background`, alpha is dropped."""
     if probe_image(data).dtype != "uint8":
-        raise ValueError("the image has more than 8 bits a channel")
+        raise ValueError("the image has more than 8 bits a channel, and needs to be saved with 8")
     with _opened(data) as image:
         if background and image.has_transparency_data:
             colour, alpha = np.split(np.array(image.convert("RGBA"), np.uint16), [3], axis=2)

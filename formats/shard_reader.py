@@ -4,6 +4,7 @@ import functools
 import operator
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,11 +25,16 @@ T = TypeVar("T")
 _LARGEST_READ = 1 << 23
 
 
+@dataclass(frozen=True, eq=False)
 class Held:
     """Samples that were read ahead. They stay in memory for as long as this object does."""
 
-    def __init__(self) -> None:
-        self.samples: dict[int, tuple[int, memoryview]] = {}
+    indexes: np.ndarray
+    runs: np.ndarray
+    """For each of the rising `indexes`, the number of the run that holds it."""
+    starts: np.ndarray
+    ends: np.ndarray
+    data: list[memoryview]
 
 
 class ShardReader:
@@ -96,11 +102,10 @@ class ShardReader:
         found = self.read(indexes, members)
         return {member: self._decode_each(indexes, member, found[member]) for member in members}
 
-    def hold(self, indexes: np.ndarray, members: Sequence[str]) -> Held:
+    def hold(self, indexes: np.ndarray, members: Sequence[str]) -> Held | None:
         """Read samples ahead, each run of neighbours in one go."""
-        held, indexes = Held(), np.unique(indexes)
-        if not members or not len(indexes):
-            return held
+        if not members or not len(indexes := np.unique(indexes)):
+            return None
         shards, rows = self._index.rows(indexes, False)
         columns = [self._columns[member] for member in members]
         offsets = rows["block"][:, columns].astype(np.int64) * BLOCK
@@ -112,9 +117,8 @@ class ShardReader:
         lengths = ends[stops - 1] - starts[firsts]
         names = self._names[shards[firsts]].tolist()
         runs = self.folder.read_ranges(names, starts[firsts].tolist(), lengths.tolist())
-        for first, stop, data in zip(firsts, stops, runs, strict=True):
-            run = int(starts[first]), memoryview(data)
-            held.samples.update(dict.fromkeys(indexes[first:stop].tolist(), run))
+        numbers, data = np.append(0, np.cumsum(apart)), [memoryview(run) for run in runs]
+        held = Held(indexes, numbers, starts[firsts], ends[stops - 1], data)
         with self._lock():
             self._held = [*(ref for ref in self._held if ref()), weakref.ref(held)]
         return held
@@ -159,8 +163,8 @@ class ShardReader:
             bad = next(row for row, value in enumerate(found) if value != expected[row])
             raise self.damage(indexes[bad], member, "does not match its checksum")
 
-    def _holds(self) -> list[dict[int, tuple[int, memoryview]]]:
-        return [held.samples for ref in self._held if (held := ref())]
+    def _holds(self) -> list[Held]:
+        return [held for ref in self._held if (held := ref())]
 
     def _read_unverified(
         self, indexes: np.ndarray, shards: np.ndarray, rows: np.ndarray, members: Sequence[str]
@@ -209,23 +213,24 @@ class ShardReader:
     def _spans(
         self, indexes: np.ndarray, names: list[str], starts: np.ndarray, ends: np.ndarray
     ) -> list[Bytes]:
-        ranges = names, starts.tolist(), (ends - starts).tolist()
-        if not (holds := self._holds()):
-            return [*self.folder.read_ranges(*ranges)]
-        spans: list[Bytes] = []
-        absent = []
-        for index, name, start, length in zip(indexes.tolist(), *ranges, strict=True):
-            for samples in holds:
-                if (run := samples.get(index)) and 0 <= start - run[0] <= len(run[1]) - length:
-                    spans.append(run[1][start - run[0] : start - run[0] + length])
-                    break
-            else:
-                absent.append((len(spans), name, start, length))
-                spans.append(b"")
-        if absent:
-            places, *rest = zip(*absent, strict=True)
-            for place, span in zip(places, self.folder.read_ranges(*rest), strict=True):
-                spans[place] = span
+        spans: list[Bytes] = [b""] * len(indexes)
+        rows = np.arange(len(indexes))
+        for held in self._holds():
+            at = held.indexes[:-1].searchsorted(indexes[rows])
+            runs = held.runs[at]
+            low, high = starts[rows] - held.starts[runs], ends[rows] - held.starts[runs]
+            hit = (held.indexes[at] == indexes[rows]) & (low >= 0) & (ends[rows] <= held.ends[runs])
+            for row, run, a, b in zip(
+                *(each[hit].tolist() for each in (rows, runs, low, high)), strict=True
+            ):
+                spans[row] = held.data[run][a:b]
+            if not len(rows := rows[~hit]):
+                return spans
+        if len(rows) == len(indexes):
+            return [*self.folder.read_ranges(names, starts.tolist(), (ends - starts).tolist())]
+        ranges = [names[row] for row in rows], starts[rows].tolist(), (ends - starts)[rows].tolist()
+        for row, span in zip(rows, self.folder.read_ranges(*ranges), strict=True):
+            spans[row] = span
         return spans
 
     def _checked(self, indexes: np.ndarray, read: Callable[[np.ndarray, np.ndarray], T]) -> T:

@@ -1,5 +1,6 @@
 """Decoding only a part of an image: just the tiles under it, if it is a TIFF as we write them."""
 
+import itertools
 import math
 import struct
 
@@ -12,15 +13,8 @@ from .zarr_array import zstd
 
 Span = tuple[int, int]
 
-_WIDTH, _HEIGHT, _BITS, _COMPRESSION, _CHANNELS, _PLANAR, _PREDICTOR = (
-    256,
-    257,
-    258,
-    259,
-    277,
-    284,
-    317,
-)
+_WIDTH, _HEIGHT, _BITS, _COMPRESSION = 256, 257, 258, 259
+_CHANNELS, _PLANAR, _PREDICTOR = 277, 284, 317
 _TILE_WIDTH, _TILE_HEIGHT, _OFFSETS, _LENGTHS = 322, 323, 324, 325
 _OURS = {
     _COMPRESSION: (50000,),
@@ -53,24 +47,24 @@ class Picture:
         ys, xs = (range(low // size, (high - 1) // size + 1) for low, high in (rows, columns))
         canvas = np.empty((len(ys) * size, len(xs) * size, *channels), np.uint8)
         tile = np.empty((size, size, *channels), np.uint8)
-        for y in ys:
-            for x in xs:
-                number = y * -(-self.shape[1] // size) + x
-                start = self._tags[_OFFSETS][number]
-                packed = self._data[start : start + self._tags[_LENGTHS][number]]
-                try:
-                    if zstandard.frame_content_size(packed) > tile.nbytes:
-                        raise ValueError("a tile claims to be larger than it is")
-                    data = zstd.decompressor.decompress(packed, tile.nbytes)
-                except zstandard.ZstdError as error:
-                    raise ValueError(f"a tile is damaged ({error})") from None
-                differences = np.frombuffer(data, np.uint8).reshape(tile.shape)
-                top, left = (y - ys[0]) * size, (x - xs[0]) * size
-                canvas[top : top + size, left : left + size] = imagecodecs.delta_decode(
-                    differences, axis=1, out=tile
-                )
+        for y, x in itertools.product(ys, xs):
+            differences = self._tile(y * -(-self.shape[1] // size) + x)
+            top, left = (y - ys[0]) * size, (x - xs[0]) * size
+            imagecodecs.delta_decode(differences, axis=1, out=tile)
+            canvas[top : top + size, left : left + size] = tile
         top, left = ys[0] * size, xs[0] * size
         return canvas[rows[0] - top : rows[1] - top, columns[0] - left : columns[1] - left]
+
+    def _tile(self, number: int) -> np.ndarray:
+        shape, start = (images.TILE, images.TILE, *self.shape[2:]), self._tags[_OFFSETS][number]
+        packed = self._data[start : start + self._tags[_LENGTHS][number]]
+        try:
+            if zstandard.frame_content_size(packed) > math.prod(shape):
+                raise ValueError("a tile claims to be larger than it is")
+            data = zstd.decompressor.decompress(packed, math.prod(shape))
+        except zstandard.ZstdError as error:
+            raise ValueError(f"a tile is damaged ({error})") from None
+        return np.frombuffer(data, np.uint8).reshape(shape)
 
 
 def _decode(data: Bytes) -> np.ndarray:

@@ -17,7 +17,7 @@ from .order import BufferOrder
 from .permutation import permute
 from .state import Place, Shuffle
 
-_POSITIONS_AT_ONCE = 4096  # Small batches share the fixed cost of computing the order.
+_POSITIONS_AT_ONCE = 1 << 15  # Batches share the fixed cost of computing the order.
 
 
 class Window:

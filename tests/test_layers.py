@@ -6,6 +6,21 @@ import pytest
 from tests.support import ROOT
 
 
+def sources(*packages):
+    return [path for package in packages for path in (ROOT / package).rglob("*.py")]
+
+
+def imports(path):
+    """Every part of the name of every module that a file imports."""
+    found = set()
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module:
+            found.update(node.module.split("."))
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            found.update(part for alias in node.names for part in alias.name.split("."))
+    return found
+
+
 @pytest.mark.parametrize(
     ("package", "forbidden"),
     [
@@ -15,12 +30,26 @@ from tests.support import ROOT
     ],
 )
 def test_imports_run_one_way(package, forbidden):
-    for path in (ROOT / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
-                modules = names[:1] if isinstance(node, ast.ImportFrom) and node.module else names
-                assert not forbidden & {part for name in modules for part in name.split(".")}, path
+    for path in sources(package):
+        assert not forbidden & imports(path), path
+
+
+@pytest.mark.parametrize(
+    ("module", "users"),
+    [
+        ("fsspec", ("formats/remote/",)),
+        ("ray", ("convert/ray_engine.py",)),
+        ("loky", ("formats/processes.py",)),
+        ("engines", ("convert/run.py", "convert/runner.py", "convert/ray_engine.py")),
+        ("local_staging", ("formats/staging.py",)),
+        ("prefetch", ("readers/loader.py",)),
+        ("schedule", ("readers/loader.py",)),
+        ("tar", ("formats/", "convert/indexing.py", "convert/exporting.py")),
+    ],
+)
+def test_converters_and_datasets_leave_the_machinery_to_its_owners(module, users):
+    found = [path for path in sources("convert", "formats", "readers") if module in imports(path)]
+    assert found and all(path.relative_to(ROOT).as_posix().startswith(users) for path in found)
 
 
 def test_every_package_is_listed_for_the_wheel():

@@ -63,6 +63,14 @@ def open_hdf5(source: Source, scratch: Place | None) -> ArrayFile:
         ]
         if not isinstance(source.file, Path) and (array.is_virtual or array.external):
             raise source.error("its data lies in other files, which a URL cannot reach. Copy all.")
+        for part in array.virtual_sources() if array.is_virtual else ():  # HDF5 would give zeros.
+            places = (Path(source.path).parent / part.file_name, Path(part.file_name))
+            if (
+                part.file_name != "."
+                and "%" not in part.file_name
+                and not any(map(Path.exists, places))
+            ):
+                raise source.error(f"its part {part.file_name} is missing. Restore it.")
         labels = [axis.label.lower() for axis in array.dims]
         if isinstance(tags := array.attrs.get("axistags"), str):  # ilastik's.
             labels = [axis["key"] for axis in json.loads(tags)["axes"]]

@@ -54,12 +54,14 @@ class Normalization:
         out = recycled_array(
             pixels.shape if self._channels_last else (count, 3, height, width), self._table.dtype
         )
-        tables = self._table.T.copy()
+        tables, planes = self._table.T.copy(), [*recycled_array((3, height, width), np.uint8)]
         for source, target, (rows, columns) in zip(pixels, out, filled, strict=True):
             if self._channels_last:
                 cv2.LUT(source, self._table[:, None], target)
             else:
-                for plane, table, into in zip(cv2.split(source), tables, target, strict=True):
+                for plane, table, into in zip(
+                    cv2.split(source, planes), tables, target, strict=True
+                ):
                     cv2.LUT(plane, table, into)
                 target = target.transpose(1, 2, 0)
             target[rows:] = target[:rows, columns:] = 0

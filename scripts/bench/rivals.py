@@ -30,7 +30,7 @@ def zarr_converting(source, out, layout, synced):
 
     zarr.config.set({"threading.max_workers": 1})
     codecs = [
-        *[zarr.codecs.ZstdCodec(level=3)] * (layout["codec"] == "zstd"),
+        *[zarr.codecs.ZstdCodec(level=5)] * (layout["codec"] == "zstd"),
         zarr.codecs.Crc32cCodec(),
     ]
     shapes = {name: tuple(layout[name]) for name in ("chunks", "shards")}

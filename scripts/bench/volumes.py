@@ -57,8 +57,8 @@ def best_peers(folder, source, compressors):
     )
 
 
-def decompressing(store):
-    """The chunks that crops touch, from memory, and nothing else."""
+def decompressing(store, source):
+    """The chunks that crops touch, from memory, and a copy of each crop."""
     manifest = load_manifest(folder := open_folder(store))
     array = Store(folder, manifest).array(manifest["volumes"][0]["arrays"]["image"])
     chunks, grid = array.spec.chunks, grid_of(array.shape, array.spec.chunks)
@@ -69,7 +69,10 @@ def decompressing(store):
         chunk[tuple(map(slice, values.shape))] = values
         stored[cell] = encode_chunk("zstd", chunk)
 
+    volume = np.load(source)
+
     def read(where):
+        volume[where].copy()
         touched = tuple(
             slice(s.start // n, -(-s.stop // n)) for s, n in zip(where, chunks, strict=True)
         )
@@ -86,7 +89,9 @@ def compare(folder, title, volume, compressors):
     where = tuple(slice(first, first + 112) for first in sample["position"])
     assert np.array_equal(sample["image"][0], volume[where])
     others = best_peers(folder, source, compressors)
-    limit = {"limit: decompressing alone": decompressing(store)} if compressors else {}
+    limit = (
+        {"limit: decompressing and copying": decompressing(store, source)} if compressors else {}
+    )
     os.sync()
     memory = {
         "limit: slicing and copying in memory": crops_by(
@@ -190,7 +195,7 @@ def main():
     labels = np.load(harness.public("volumes/seg/pinky40_512.npz"))["labels"].T
     labels = np.tile(labels, (harness.SCALE, 1, 1))
     with harness.scratch() as folder:
-        codecs = [zarr.codecs.ZstdCodec(level=3)]
+        codecs = [zarr.codecs.ZstdCodec(level=5)]
         converting(folder, *compare(folder, f"Labels, uint32 {labels.shape}, zstd", labels, codecs))
 
 

@@ -123,7 +123,7 @@ def test_a_newer_format_says_to_upgrade_and_no_path_leaves_the_folder(job, made,
 @pytest.mark.parametrize(
     "path", sorted(STORED.glob("*/*")), ids=lambda p: f"{p.parent.name}-{p.name}"
 )
-def test_datasets_of_every_format_version_still_read(path, tmp_path):
+def test_datasets_of_every_format_version_still_read_and_grow(path, tmp_path):
     assert validate(path, deep=True).ok
     if path.name == "samples":
         assert [sample["label"] for sample in ShardDataset(path)] == [0, 1, 2]
@@ -131,6 +131,10 @@ def test_datasets_of_every_format_version_still_read(path, tmp_path):
     (job := JOBS[path.name]).sources(tmp_path / "in")
     job.run(tmp_path / "in", tmp_path / "out")
     assert_same(job.read(path), job.read(tmp_path / "out"))
+    job.make(tmp_path / "in", "s3", 0)
+    for out in (shutil.copytree(path, tmp_path / "grown"), tmp_path / "out"):
+        job.run(tmp_path / "in", out, append=True)
+    assert_same(job.read(tmp_path / "grown"), job.read(tmp_path / "out"))
 
 
 def test_ordinary_paths_just_work(job, made, tmp_path):

@@ -374,3 +374,17 @@ def test_a_gap_among_slices_is_warned_of_and_our_own_lost_shard_is_no_source(tmp
         "missing"
         in cli("npy2zarr", next((tmp_path / "d").glob("in-*")), tmp_path / "e", status=1).stderr
     )
+
+
+def test_a_virtual_hdf5_array_with_a_lost_part_is_not_taken_for_zeros(tmp_path):
+    with h5py.File(tmp_path / "part.h5", "w") as file:
+        file["a"] = np.ones((4, 4), np.uint8)
+    layout = h5py.VirtualLayout((4, 4), np.uint8)
+    layout[:] = h5py.VirtualSource("part.h5", "a", (4, 4))
+    with h5py.File(tmp_path / "whole.h5", "w") as file:
+        file.create_virtual_dataset("a", layout)
+    npy2zarr(tmp_path / "whole.h5", tmp_path / "d")
+    assert VolumeDataset(tmp_path / "d", (4, 4))[0]["image"].all()
+    (tmp_path / "part.h5").unlink()
+    with pytest.raises(ShardmillError, match=r"part\.h5 is missing"):
+        npy2zarr(tmp_path / "whole.h5", tmp_path / "e")

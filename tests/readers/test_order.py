@@ -142,7 +142,7 @@ def test_ranks_that_do_not_divide_the_lanes_are_warned_and_still_exact(numbered,
 def test_the_buffer_holds_at_most_two_windows(numbered):
     dataset = numbered(1500)
     for _ in Loader(dataset, 8, buffer_size=128, device="numpy"):
-        assert sum(map(len, dataset._reader._holds())) <= 256
+        assert sum(len(held.indexes) for held in dataset._reader._holds()) <= 256
 
 
 @pytest.mark.parametrize("per_shard", [10, 400])
