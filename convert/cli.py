@@ -91,7 +91,7 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.argument("path")
 @click.option("--deep", is_flag=True, help="Decode everything too.")
 @_json
-@click.option("--workers", type=int, metavar="N", help="Threads. Default: one a core.")
+@click.option("--workers", type=int, metavar="N", help="Threads. Default: three a core.")
 def validate(path: str, deep: bool, as_json: bool, workers: int | None) -> None:
     """Check every byte of a dataset, and list all damage.
 

@@ -37,7 +37,7 @@ def validate(path: Location, *, deep: bool = False, workers: int | None = None) 
     if isinstance(path, Remote):  # It is the server's files that are to be checked.
         path = dataclasses.replace(path, cache_dir=None)
     folder = open_folder(path)
-    usual = 16 if folder.is_remote else usable_cores()
+    usual = 16 if folder.is_remote else 3 * usable_cores()  # Some wait while others checksum.
     threads = usual if workers is None else whole_number("workers", workers, 1)
     with ThreadPoolExecutor(threads) as pool:
         try:

@@ -4,12 +4,13 @@ import re
 import shlex
 import shutil
 import sys
+import types
 
 import numpy as np
 import pytest
 
 from shardmill.formats import ShardWriter
-from tests.support import ROOT, cli
+from tests.support import ROOT, cli, script
 
 sys.path.append(str(ROOT / "scripts"))
 import synthetic
@@ -53,11 +54,30 @@ def test_a_pages_examples_run(page, raw, web, tmp_path, monkeypatch):
         with ShardWriter("out/mine") as writer:
             writer.write({"x.npy": np.zeros(3), "meta.json": {"label": 3}})
     monkeypatch.setenv("WIDS_CACHE", str(tmp_path / "wids"))
-    names = {"url": f"{web.url}/work/out/mine"}
+    monkeypatch.setitem(sys.modules, "page", module := types.ModuleType("page"))
+    names, module.url = vars(module), f"{web.url}/work/out/mine"
+    before = len(names)
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
         if language == "python":
             exec(code, names)
         for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
             if line.startswith("convert "):
                 cli(*shlex.split(line, comments=True)[1:])
-    assert len(names) > 2
+    assert len(names) > before + 1
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    for page in pages:
+        assert page.name == "README.md" or f"(docs/{page.name})" in pages[0].read_text()
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+                assert anchor in slugs, (page, anchor)
+
+
+def test_the_chart_shows_the_readmes_figures():
+    assert "\n".join(script("bench/chart.py")) + "\n" == (ROOT / "docs" / "speed.svg").read_text()

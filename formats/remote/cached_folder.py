@@ -31,6 +31,7 @@ class CachedFolder(RemoteFolder):
         super().__init__(place)
         self._files: Mapping[str, FileRecord] = {}
         self._present: dict[_Key, str] = {}
+        self._fetched = 0
         self._coming: dict[_Key, object] = {}
 
     def expect(self, files: Callable[[], Mapping[str, FileRecord]]) -> None:
@@ -162,12 +163,19 @@ class CachedFolder(RemoteFolder):
         wanted = Counter[_Key]()
         for key, _, length in pieces:
             wanted[key] += length
-        credit, whole, claim = _GREED * wanted.total() + BLOCK, [], object()
-        for key, _ in () if self._blocks.is_full else wanted.most_common():
+        # The first batch waits for nothing but its own bytes.
+        credit = min(_GREED * wanted.total() + BLOCK, _GREED * self._fetched)
+        whole, claim = [], object()
+        self._fetched += wanted.total()
+        for key, length in () if self._blocks.is_full else wanted.most_common():
+            size = self._size(key)
             # Another thread may be fetching it already.
-            if 0 < self._size(key) <= credit and self._coming.setdefault(key, claim) is claim:
-                credit -= self._size(key)
-                whole.append((key, key[1] * BLOCK, self._size(key)))
+            if (
+                0 < size <= max(credit, _GREED * length, self.gap)
+                and self._coming.setdefault(key, claim) is claim
+            ):
+                credit -= size
+                whole.append((key, key[1] * BLOCK, size))
         try:
             keys, starts, lengths = zip(*whole, *pieces, strict=True)
             found = super().read_ranges([name for name, _ in keys], starts, lengths)

@@ -1,6 +1,6 @@
 """scripts/bench/run checking [SCALE]
 
-`validate` on 2 GB of shards, against only reading them: two cores.
+`validate` on 2 GB of shards, against only reading and checksumming them: two cores.
 """
 
 import os
@@ -10,14 +10,18 @@ import harness
 import numpy as np
 
 from shardmill.formats import ShardWriter, validate
+from shardmill.formats.checksums import checksum
 
 SAMPLES, SIZE = 20_000 * harness.SCALE, 100_000
 
 
 def read(path):
-    block = bytearray(1 << 22)
+    block, total = bytearray(1 << 22), 0
     with path.open("rb", buffering=0) as file:
-        return sum(iter(lambda: file.readinto(block), 0))
+        while count := file.readinto(block):
+            checksum(block)
+            total += count
+    return total
 
 
 def main(folder):
@@ -34,11 +38,11 @@ def main(folder):
 
     contenders = {
         "shardmill": lambda: validate(folder).bytes / 1e6,
-        "limit: reading alone": reading,
+        "limit: reading and checksumming alone": reading,
     }
-    harness.race("Validating, warm cache", "MB", contenders, 3)
+    harness.race("Validating, warm cache", "MB", contenders, 7)
     if hasattr(os, "posix_fadvise"):
-        harness.race("Validating, cold cache", "MB", contenders, 3, lambda: harness.evict(folder))
+        harness.race("Validating, cold cache", "MB", contenders, 7, lambda: harness.evict(folder))
 
 
 if __name__ == "__main__":

@@ -112,7 +112,7 @@ def main(folder):
     contenders = {
         f"--workers {n}": functools.partial(ours, folder / "logs", out, n) for n in (2, 1)
     }
-    harness.race("Converting twelve such logs, two cores", "steps", contenders, 1, clear)
+    harness.race("Converting twelve such logs, two cores", "steps", contenders, 3, clear)
 
 
 if __name__ == "__main__":

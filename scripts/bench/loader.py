@@ -47,6 +47,7 @@ def small_samples(folder, count):
             **peers.rival("mosaic", "mosaic_samples", source, folder / "mosaic", BATCH),
             "limit: reading and checksumming alone": limits.reading(folder / "small"),
         },
+        rounds=9,
     )
 
 

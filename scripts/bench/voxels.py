@@ -68,9 +68,11 @@ def main(folder, count):
         "grids",
         {
             'shardmill, output="packed"': harness.counting(packed),
+            "shardmill, in batches of 384": harness.counting(Loader(packed.dataset, 8 * BATCH)),
             "litdata, raw ids": lambda: harness.drain(lit, len),
             "limit: reading and checksumming alone": limits.reading(folder / "ours"),
         },
+        rounds=15,
     )
 
 
