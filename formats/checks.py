@@ -59,7 +59,10 @@ def validate(path: Location, *, deep: bool = False, workers: int | None = None) 
             ]
     problems += _strays(folder, manifest, files)
     return Report(
-        folder.root, len(files), sum(f["size"] for f in files.values()), [*dict.fromkeys(problems)]
+        folder.root,
+        len(files) + 1,
+        sum(f["size"] for f in files.values()),
+        [*dict.fromkeys(problems)],
     )
 
 
@@ -117,7 +120,8 @@ class _Checker:
             return f"the file has {size:,} bytes, not {record['size']:,}"
         running, block = RunningChecksum(), memoryview(bytearray(min(size, 1 << 22)))
         for start in range(0, size, len(block) or 1):
-            self._folder.fill([name], [start], [part := block[: size - start]], running.update)
+            self._folder.fill([name], [start], [part := block[: size - start]], len)
+            running.update(part)
             if see:
                 see(start, part)
         return (

@@ -11,7 +11,7 @@ import numpy as np
 from .errors import FileError, UsageError
 from .folder import open_folder
 from .manifest import check_maker, new_manifest
-from .places import Location, deposit, workspace
+from .places import Location, deposit, place_of, workspace
 from .shard_reader import ShardReader
 from .shard_series import DEFAULT_SHARD_SIZE, SeriesWriter, join_series, parse_shard_size
 from .staging import Intent, open_staging
@@ -35,6 +35,8 @@ class ShardWriter:
         overwrite: bool = False,
         append: bool = False,
     ) -> None:
+        if (place := place_of(path)).suffix == ".tar":
+            raise UsageError(f"{place}: give a folder. The writer names the tars itself.")
         size = parse_shard_size(shard_size)
         self._manifest = new_manifest("samples", "ShardWriter", {"shard_size": size})
         with contextlib.ExitStack() as cleanup:

@@ -169,7 +169,8 @@ def _check_same_capture(
     if capture.scene != old["scene"] or cameras != [before[frame.id] for frame in again]:
         raise ShardmillError(
             "The scene or the cameras of the dataset's frames have changed, so new frames would "
-            "not line up with them. Convert everything again, with --overwrite."
+            "not line up with them. If this is another capture, choose another OUT; else use "
+            "--overwrite."
         )
 
 

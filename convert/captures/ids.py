@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...formats.errors import ShardmillError, listing
+from ...formats.units import counted
 from ..run import Run
 from .finding import Frame
 
@@ -35,7 +36,6 @@ def number_ids(
         found[name] = [ranks.get(value, -1) for value in values]
         if unseen := found[name].count(-1):
             run.warnings.append(
-                f"{unseen} frames have a {name} id that no training frame has. Their "
-                f"`{name}` is -1."
+                f"`{name}` is -1 in {counted(unseen, 'frame')}, whose id no training frame has."
             )
     return found, {"given": given, "known": known}

@@ -51,6 +51,10 @@ def describe_arrays(place: Place) -> Facts:
         ]
     alike = [f for f, flag in usable if flag == axes and len(f.shape) == len(first.shape)]
     skip = ["--skip-bad"] * (len(alike) < len(mains))
+    if skip or (first.source.key and len({source.file.suffix for source in images}) > 1):
+        facts["warning"] = (
+            f"The files differ in kind. The command takes only those like {first.source.name}."
+        )
     if not companions and _looks_like_grids(first) and len({f.shape[-3:] for f in alike}) == 1:
         return facts | {"command": command("npy2wds", place, skip, src)}
     labels = [word for source in companions for word in (_role(source.name), source.path)]

@@ -165,7 +165,9 @@ def _pictures(reader: ShardReader, indexes: np.ndarray, member: str) -> list[np.
 
 def _scenes(folder: Folder, manifest: Manifest) -> Parts:
     splits = {folder.child(name): inner for name, inner in manifest.get("splits", {}).items()}
-    for where, inner in (splits or {folder: manifest}).items():
+    for where, inner in sorted(
+        (splits or {folder: manifest}).items(), key=lambda s: s[0].place.name == "test"
+    ):
         reader, described = ShardReader(where, inner), inner["segmentation"]
         (image, label, *_), chosen, pictures = reader.fields, _spread(len(reader), 2), []
         palette = np.zeros((256, 3), np.uint8)

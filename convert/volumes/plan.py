@@ -135,7 +135,7 @@ class Job:
             builder.finish(manifest),
             len(entries),
             counted(len(entries), "volume"),
-            f", {patch}",
+            f", {self.patch or tuple(map(min, patch, entries[0]['shape']))}",
             {role: survey_to_json(survey) for role, survey in surveys.items()},
         )
 

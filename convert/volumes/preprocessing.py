@@ -145,6 +145,8 @@ class Intensities:
         dtype, terms = self.dtype or "float32", []
         for found in map(as_tally, survey.values()):
             (count,), (low,), (high,) = found["count"], found["min"], found["max"]
+            if self.clip and not self.percentiles:  # So that a value means the same in all images.
+                low, high = self.clip
             if self.normalize == "zscore" or not count:
                 terms.append(
                     (found["mean"][0], math.sqrt(found["squares"][0] / max(count, 1)) or 1.0)
@@ -188,7 +190,11 @@ def run_function(pickled: bytes, arrays: Arrays, scratch: Place) -> Arrays:
         raise UsageError(
             f"preprocess must return a dict with 'image', and no keys but {listing(ROLES)}."
         )
-    files = {}
+    files, geometry = {}, image.geometry
+    if np.shape(made["image"])[-dimensions:] != space_of(image) and geometry.spacing:
+        extras = {name: value for name, value in geometry.extras.items() if name != "affine"}
+        doubt = "preprocess changed its shape, so it has no affine. If it resamples, pass spacing=."
+        geometry = replace(geometry, extras=extras, doubt=doubt)
     for role in (role for role in ROLES if role in made):
         values = np.ascontiguousarray(made[role])
         if (
@@ -203,5 +209,5 @@ def run_function(pickled: bytes, arrays: Arrays, scratch: Place) -> Arrays:
         write_scratch(path, [values.data])
         axes = "c" * (values.ndim - dimensions) + "zyx"[-dimensions:]
         header = Header(values.shape, values.dtype, False, 0)
-        files[role] = open_raw(image.source, path, header, replace(image.geometry, axes=axes))
+        files[role] = open_raw(image.source, path, header, replace(geometry, axes=axes))
     return files

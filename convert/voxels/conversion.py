@@ -138,6 +138,10 @@ class _Job:
             f"{counted(len(histogram), 'id')}, up to {max(histogram)}, "
             f"{'remapped to' if book.remapped else 'in'} {counted(book.bit_length, 'bit')}."
         )
+        if book.remapped and (room := (1 << book.bit_length) - len(book.ids)) < len(book.ids) // 4:
+            run.notes.append(
+                f"An append can add {counted(room, 'more id')}. --bits leaves more room."
+            )
         fewest = bits_needed(len(histogram) - 1)
         if not (book.remapped or self.coding.like or old) and fewest < bits_needed(max(histogram)):
             run.notes.append(f"With --remap they would fit in {fewest}.")

@@ -388,3 +388,20 @@ def test_a_virtual_hdf5_array_with_a_lost_part_is_not_taken_for_zeros(tmp_path):
     (tmp_path / "part.h5").unlink()
     with pytest.raises(ShardmillError, match=r"part\.h5 is missing"):
         npy2zarr(tmp_path / "whole.h5", tmp_path / "e")
+
+
+def test_a_window_scales_every_image_alike(tmp_path):
+    source = saved(tmp_path / "a.npy", np.array([[-2000, 0], [1000, 1207]], np.int16))
+    npy2zarr(source, tmp_path / "d", clip=(-1000, 3000), normalize="minmax")
+    assert_same(
+        VolumeDataset(tmp_path / "d", (2, 2))[0]["image"], [[[0, 0.25], [0.5, 0.55175]]], 1e-6
+    )
+
+
+def test_a_function_that_resamples_does_not_keep_the_affine(tmp_path):
+    nibabel.save(nibabel.Nifti1Image(np.ones((4, 4, 4), np.uint8), np.eye(4)), tmp_path / "a.nii")
+    summary = npy2zarr(
+        tmp_path / "a.nii", tmp_path / "d", preprocess=lambda a: {"image": a["image"][::2]}
+    )
+    assert "pass spacing=" in summary.warnings[0]
+    assert "affine" not in VolumeDataset(tmp_path / "d", (2, 2, 2)).volumes[0]
