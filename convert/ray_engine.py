@@ -3,7 +3,9 @@
 import contextlib
 import itertools
 import logging
+import math
 import os
+import time
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from importlib import metadata
@@ -16,7 +18,6 @@ from .engines import Engine
 from .tasks import Task, run_tasks
 
 _RETRIES = 3
-_MOST_PENDING = 2000
 
 
 class RayEngine(Engine):
@@ -44,19 +45,22 @@ class RayEngine(Engine):
             self.callback(ray.shutdown)
         shared = absolute(staging) if isinstance(staging, Path) else None
         self._ray, self._setting = ray, (os.getcwd(), shared, metadata.version("shardmill"))
+        self._cores, self._counted = 1, -math.inf
 
     def width(self, weight: int) -> int:
-        return self._workers or max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
+        if time.monotonic() - self._counted > 5:
+            self._cores = max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
+            self._counted = time.monotonic()
+        return self._workers or self._cores
 
     def finished(self, batches: list[list[Task]], width: int) -> Iterator[tuple[int, list[Any]]]:
         ray, waiting, pending = self._ray, enumerate(batches), dict[Any, int]()
         remote = ray.remote(max_retries=_RETRIES)(_run_there)
         try:
             while True:
-                # All are offered unless --workers says otherwise, so that a cluster can grow.
-                for number, batch in itertools.islice(
-                    waiting, (self._workers or _MOST_PENDING) - len(pending)
-                ):
+                # More are offered than can run, so that a cluster has a reason to grow.
+                room = (self._workers or 2 * self.width(0) + 16) - len(pending)
+                for number, batch in itertools.islice(waiting, max(room, 0)):
                     pending[remote.remote(batch, self._tolerant, *self._setting)] = number
                 if not pending:
                     return
@@ -72,9 +76,11 @@ class RayEngine(Engine):
                 except ray.exceptions.RayError as error:
                     raise BrokenExecutor from error
                 yield pending.pop(ready), results
-        finally:
-            for reference in pending:
-                ray.cancel(reference, force=True)
+        except Exception:
+            # Not cancelled, since Ray can abort a driver that cancels a task just as it ends.
+            if pending:
+                ray.wait([*pending], num_returns=len(pending))
+            raise
 
 
 def _run_there(
