@@ -18,7 +18,7 @@ from ..formats.manifest import find_manifest, index_name, is_foreign, new_manife
 from ..formats.members import MOST_BYTES, codec_of, layout_of
 from ..formats.places import Location, Place, place_of
 from ..formats.shard_index import encode_index, load_indexes
-from ..formats.shard_series import check_appended_fields, merge_fields
+from ..formats.shard_series import appended_fields, merge_fields
 from ..formats.staging import Staged
 from ..formats.units import counted
 from .flags import RunFlags
@@ -64,8 +64,7 @@ def _convert(place: Place, run: Run, sources: list[Source]) -> Output:
             )
         fields = merge_fields(fields, result["fields"])
     if run.old:
-        check_appended_fields(run.old["fields"], fields)
-        fields = merge_fields(run.old["fields"], fields)
+        fields = appended_fields(run.old["fields"], fields)
     earlier = run.old["shardlist"] if run.old else []
     indexes = itertools.chain(
         (load_indexes(open_folder(place), [shard])[0] for shard in earlier),

@@ -43,7 +43,7 @@ class RayEngine(Engine):
                     "status`."
                 ) from None
             self.callback(ray.shutdown)
-        shared = absolute(staging) if isinstance(staging, Path) else None
+        shared = str(absolute(staging)) if isinstance(staging, Path) else None
         self._ray, self._setting = ray, (os.getcwd(), shared, metadata.version("shardmill"))
         self._cores, self._counted = 1, -math.inf
 

@@ -41,7 +41,7 @@ class Source:
         except OSError as error:
             raise ShardmillError(f"{file}: {error.strerror}. Check the path.") from None
         size, version = sum(size for size, _ in facts), sum(version for _, version in facts)
-        name = name or (Path(os.path.abspath(file)) if isinstance(file, Path) else file).name
+        name = name or absolute(file).name
         return cls(file, name + (f":{key}" if key else ""), key, size, (size, version))
 
     @property
@@ -123,7 +123,7 @@ def find_sources(
         literal = _is_there(pattern)
         # Names start where the glob does, so that they stay as they are when it matches more.
         fixed = str(pattern) if literal else re.split(r"[*?[]", str(pattern))[0] + "_"
-        top = _respelt(pattern, absolute(_respelt(pattern, fixed))).parent
+        top = absolute(_respelt(pattern, fixed)).parent
         if not (paths := [pattern] if literal else _matches(pattern, top)):
             raise ShardmillError(f"{pattern}: no such file or folder. Check the path.")
         for path in sorted(paths, key=natural_key):

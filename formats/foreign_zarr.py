@@ -1,6 +1,5 @@
 """Zarr arrays and OME-Zarr images that others wrote, of version 2 or 3. Nothing verifies them."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from .errors import DamageError, DeniedError, listing
 from .folder import open_folder
 from .manifest import STORE_MANIFEST, find_manifest, listed_files
-from .places import Place
+from .places import Place, absolute
 
 _MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
@@ -78,7 +77,7 @@ def describe_image(path: Place) -> ForeignImage:
 
 def _check_if_ours(path: Place) -> None:
     """Within a store of ours, a lost shard is known to be damage, and not zeros."""
-    root, prefix = Path(os.path.abspath(path)) if isinstance(path, Path) else path, ""
+    root, prefix = absolute(path), ""
     for _ in range(4):
         root, prefix = root.parent, f"{root.name}/{prefix}"
         try:

@@ -34,8 +34,8 @@ def place_of(location: Location | RemotePath) -> Place:
     return Path(os.path.expanduser(text))
 
 
-def absolute(place: Place) -> str:
-    return os.path.abspath(place) if isinstance(place, Path) else place.url
+def absolute(place: Place) -> Place:
+    return Path(os.path.abspath(place)) if isinstance(place, Path) else place
 
 
 def size_of(file: Place) -> int:

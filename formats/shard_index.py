@@ -62,7 +62,7 @@ class IndexTable:
         self._row = row_type(fields, max(shard["key_width"] for shard in shards))
         self._all_fit = int(self.starts[-1]) * self._row.itemsize <= MOST_INDEX_BYTES
         self._table = np.empty(0, f"V{self._row.itemsize}")
-        self._bases, self._used, self._loaded = np.full(len(shards), -1), 0, 0
+        self._bases, self._used = np.full(len(shards), -1), 0
         self._prices = np.array([shard["index"]["size"] for shard in shards]) // folder.gap
         self._lock = ProcessLock()
 
@@ -72,7 +72,7 @@ class IndexTable:
         within = indexes - self.starts[shards]
         with self._lock():
             bases = self._bases[shards]
-            if self._loaded == len(self._shards) or bases.min(initial=0) >= 0:
+            if bases.min(initial=0) >= 0:
                 return shards, self._table.take(bases + within).view(self._row)
             loaded = bases >= 0
             rows = np.zeros(len(indexes), self._table.dtype)
@@ -113,7 +113,6 @@ class IndexTable:
                 self._table = np.empty(self.starts[-1] if self._all_fit else room, index.dtype)
             if self._bases[number] < 0:
                 if self._used + len(index) > len(self._table):
-                    self._bases[:], self._used, self._loaded = -1, 0, 0
+                    self._bases[:], self._used = -1, 0
                 self._table[self._used : self._used + len(index)] = index
                 self._bases[number], self._used = self._used, self._used + len(index)
-                self._loaded += 1

@@ -213,9 +213,11 @@ class ShardReader:
     def _spans(
         self, indexes: np.ndarray, names: list[str], starts: np.ndarray, ends: np.ndarray
     ) -> list[Bytes]:
+        if not (holds := self._holds()):
+            return [*self.folder.read_ranges(names, starts.tolist(), (ends - starts).tolist())]
         spans: list[Bytes] = [b""] * len(indexes)
         rows = np.arange(len(indexes))
-        for held in self._holds():
+        for held in holds:
             at = held.indexes[:-1].searchsorted(indexes[rows])
             runs = held.runs[at]
             low, high = starts[rows] - held.starts[runs], ends[rows] - held.starts[runs]
@@ -226,8 +228,6 @@ class ShardReader:
                 spans[row] = held.data[run][a:b]
             if not len(rows := rows[~hit]):
                 return spans
-        if len(rows) == len(indexes):
-            return [*self.folder.read_ranges(names, starts.tolist(), (ends - starts).tolist())]
         ranges = [names[row] for row in rows], starts[rows].tolist(), (ends - starts)[rows].tolist()
         for row, span in zip(rows, self.folder.read_ranges(*ranges), strict=True):
             spans[row] = span

@@ -155,8 +155,8 @@ def merge_fields(a: dict[str, Layout], b: dict[str, Layout]) -> dict[str, Layout
     return {member: merge_layouts(a[member], b[member], codec_of(member) == "json") for member in a}
 
 
-def check_appended_fields(old: dict[str, Layout], new: dict[str, Layout]) -> None:
-    """Appending must not change what a batch looks like."""
+def appended_fields(old: dict[str, Layout], new: dict[str, Layout]) -> dict[str, Layout]:
+    """The fields after an append, which must not change what a batch looks like."""
     if list(old) != list(new):
         raise ShardmillError(
             f"The new samples have the fields {listing(new)}, but the dataset has {listing(old)}. "
@@ -164,6 +164,7 @@ def check_appended_fields(old: dict[str, Layout], new: dict[str, Layout]) -> Non
         )
     if misfit := _misfit(old, new):
         raise ShardmillError(f"The new samples' {misfit}.")
+    return merge_fields(old, new)
 
 
 def _misfit(old: dict[str, Layout], new: dict[str, Layout]) -> str | None:
@@ -188,8 +189,7 @@ def join_series(
             fields = merge_fields(fields or series["fields"], series["fields"])
             shards += [(folder, n, shard) for n, shard in enumerate(series["shards"])]
     if old:
-        check_appended_fields(old["fields"], fields or old["fields"])
-        fields = merge_fields(old["fields"], fields or old["fields"])
+        fields = appended_fields(old["fields"], fields or old["fields"])
     tag = json_checksum([shard for _, _, shard in shards])[:10]
     manifest.update(fields=fields, wids_version=1, shardlist=[*old["shardlist"]] if old else [])
     files: Staged = {}

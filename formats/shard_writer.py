@@ -6,13 +6,11 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, Self
 
-import numpy as np
-
 from .errors import FileError, UsageError
 from .folder import open_folder
 from .manifest import check_maker, new_manifest
 from .places import Location, deposit, place_of, workspace
-from .shard_reader import ShardReader
+from .shard_index import load_indexes
 from .shard_series import DEFAULT_SHARD_SIZE, SeriesWriter, join_series, parse_shard_size
 from .staging import Intent, open_staging
 
@@ -111,8 +109,9 @@ class ShardWriter:
         if not self._old:
             return set()
         check_maker(self._staging.out, self._old, "ShardWriter")
-        reader = ShardReader(open_folder(self._staging.out), self._old)
-        return set(reader.keys(np.arange(len(reader))))
+        folder = open_folder(self._staging.out)
+        indexes = (load_indexes(folder, [shard])[0] for shard in self._old["shardlist"])
+        return {key.decode() for rows in indexes for key in rows["key"].tolist()}
 
     def _failed(self, error: OSError) -> FileError:
         # The tar may end in half a sample, so nothing more can follow.

@@ -69,7 +69,8 @@ def rays2zarr(
         "background": _colour("white" if background is None else background),
     }
 
-    def settle(run: Run) -> tuple[Capture, _Look]:
+    @functools.cache
+    def settled(run: Run) -> tuple[Capture, _Look]:
         found = continued(run, options, [name for name in asked if asked[name] is not None])
         look = _Look(found["image_scale"], tuple(found["background"]))
         return find_capture(paths[0], look.image_scale), look
@@ -89,7 +90,6 @@ def rays2zarr(
             _warn_of_moves(run, capture, run.old["rays"])
         return [frame.image for frame in capture.frames.values()]
 
-    settled = functools.cache(settle)
     converter = Converter("rays2zarr", find, lambda run, good: _convert(*settled(run), run, good))
     return convert(converter, out, flags)
 

@@ -13,6 +13,6 @@ MOST_FILES = 8
 
 def command(converter: str, path: Place, flags: Sequence[str] = (), src: Sequence[str] = ()) -> str:
     """OUT is named after `path`, which is also SRC unless `src` is given."""
-    (name,) = unique_names([os.path.basename(absolute(path)).partition(".")[0]])
+    (name,) = unique_names([os.path.basename(str(absolute(path))).partition(".")[0]])
     out = f"out/{name}{'.zarr' * converter.endswith('zarr')}"
     return shlex.join(["convert", converter, *(src or [str(path)]), out, *flags])

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from shardmill.formats import ShardmillError, ShardWriter, tar, validate
+from shardmill.formats import ShardmillError, ShardWriter, shard_index, tar, validate
 from shardmill.formats.layouts import merge_layouts
 from shardmill.formats.members import decode_batch, decode_member, encode_member
 from shardmill.formats.memory import recycled_array
@@ -150,6 +150,16 @@ def test_a_damaged_member_is_named_by_reader_and_validate(tmp_path):
     with pytest.raises(ShardmillError, match=rf"{path.name}: x\.npy of sample k2"):
         dataset[2]
     assert "k2" in [problem.key for problem in validate(tmp_path / "d").problems]
+
+
+def test_indexes_that_outgrow_their_table_are_loaded_again(tmp_path, monkeypatch, rng):
+    monkeypatch.setattr(shard_index, "MOST_INDEX_BYTES", 900)
+    monkeypatch.setattr(shard_index, "_TRANSIENT_BYTES", 900)
+    dataset = ShardDataset(numbered_shards(tmp_path / "d", 200))
+    for _ in range(5):
+        order = rng.permutation(200)[:50]
+        assert_same(everything(dataset.subset(order))["label"], order)
+    assert len(dataset._reader._index._table) < 30
 
 
 def test_memory_is_recycled_only_when_no_view_is_left():
