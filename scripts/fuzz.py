@@ -1,4 +1,4 @@
-"""Fuzz our own parsers. It needs atheris (`.venv/bin/pip install atheris`), and is not in CI.
+"""Fuzz our own parsers. It needs Linux and `.venv/bin/pip install atheris`, and is not in CI.
 
 .venv/bin/python scripts/fuzz.py mcap -max_total_time=60
 .venv/bin/python scripts/fuzz.py all -max_total_time=600
@@ -24,19 +24,28 @@ sys.path.append(str(ROOT))
 MODULES = {
     "recordings": "mcap bag db3 flatbuffer ros schemas image cloud rvl h264 path",
     "members": "tar npy tfrecord tiff jpeg headers mp4 packets",
-    "captures": "colmap ply llff cameras",
-    "sources": "itk arrays zarr table classes lerobot",
+    "captures": "colmap ply llff flight",
+    "sources": "itk arrays zarr table classes",
+    "conversions": "nnunet dicom config episodes photos masks lerobot cameras",
     "stored": "manifest index store clip reply",
 }
 PARSERS = {name: module for module, names in MODULES.items() for name in names.split()}
 
 
+def refuse_network(event, arguments):
+    """A changed path may be a URL."""
+    if event in ("socket.getaddrinfo", "socket.connect"):
+        raise OSError("The fuzzer has no network.")
+
+
 def fuzz(name, flags):
+    from fuzzing.mutating import mutate
     from fuzzing.target import SCRATCH
 
     target = importlib.import_module(f"fuzzing.{PARSERS[name]}").TARGETS[name]
     warnings.simplefilter("ignore")
-    corpus = SCRATCH.parent / name
+    sys.addaudithook(refuse_network)
+    corpus = ROOT / "build" / "fuzz" / name
     shutil.rmtree(SCRATCH, ignore_errors=True)
     for folder in (SCRATCH, corpus):
         folder.mkdir(parents=True, exist_ok=True)
@@ -48,8 +57,9 @@ def fuzz(name, flags):
         with contextlib.suppress(target.refusal):
             target.parse(data)
 
-    usual = [str(corpus), f"-artifact_prefix={corpus}-", "-timeout=10"]
-    atheris.Setup([sys.argv[0], *usual, *flags], run)
+    # The seeds of one folder reach the same code, so libFuzzer would keep only the shortest.
+    usual = [str(corpus), f"-artifact_prefix={corpus}-", "-timeout=10", "-keep_seed=1"]
+    atheris.Setup([sys.argv[0], *usual, *flags], run, custom_mutator=mutate)
     atheris.Fuzz()
 
 

@@ -1,7 +1,6 @@
-"""Other people's arrays, tables and LeRobot datasets."""
+"""Other people's arrays and tables."""
 
 import gzip
-import json
 import shutil
 
 import nibabel
@@ -10,15 +9,12 @@ import tifffile
 import zarr
 from PIL import Image
 
-from shardmill.convert import lerobot2wds
 from shardmill.convert.segmentation.masks.class_tables import read_classes
 from shardmill.convert.sources.arrays.opening import open_array
 from shardmill.convert.sources.files import Source
 from shardmill.convert.sources.tables import read_table
 from shardmill.formats import ShardmillError
 from shardmill.formats.storage.opening import place_of
-from tests.lerobot_datasets import write_lerobot
-from tests.videos import Film
 
 from .target import SCRATCH, Target, as_file, folder_target
 
@@ -108,20 +104,6 @@ def write_class_tables(folder):
         example(folder, name).write_text(text)
 
 
-def write_lerobots(folder):
-    episode = {"state": np.ones((3, 2), np.float32), "cam": Film(count=3, gop=2, size=(4, 6))}
-    for version in ("v2.1", "v3.0"):
-        features = {"state": {"names": ["a", "b"]}}
-        write_lerobot(folder / version, [episode], version=version, features=features)
-    modality = {"state": {"arm": {"start": 0, "end": 2, "original_key": "state"}}}
-    (folder / "v2.1" / "meta" / "modality.json").write_text(json.dumps(modality))
-
-
-def convert_lerobot(folder):
-    shutil.rmtree(SCRATCH / "out", ignore_errors=True)
-    lerobot2wds(folder, SCRATCH / "out", workers=1, quiet=True)
-
-
 TARGETS = {
     "itk": folder_target(write_arrays, ["*.nrrd", "*.mha"], read_array),
     "arrays": folder_target(write_arrays, ["*.nii", "*.np[yz]", "*.tif", "*.bmp"], read_array),
@@ -130,5 +112,4 @@ TARGETS = {
         table, lambda: [*map(str.encode, TABLES), TABLES[0].encode("utf-16")], ShardmillError
     ),
     "classes": folder_target(write_class_tables, ["*"], lambda at: read_classes(only_file(at))),
-    "lerobot": folder_target(write_lerobots, ["*.json*", "*.mp4"], convert_lerobot),
 }

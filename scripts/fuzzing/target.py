@@ -11,7 +11,8 @@ from shardmill.convert.sources.files import Source
 from shardmill.formats import ShardmillError
 from shardmill.formats.storage.opening import place_of
 
-SCRATCH = Path(__file__).resolve().parents[2] / "build" / "fuzz" / f"scratch-{os.getpid()}"
+SCRATCH = Path("/dev/shm/shardmill-fuzz") / str(os.getpid())
+"""In memory, since writing each input to a disk can take many times as long as parsing it."""
 
 
 class Target(NamedTuple):
