@@ -1,4 +1,4 @@
-"""Reading chosen steps of episodes, however they are packed: for the audit and the previews."""
+"""Reading chosen steps of episodes, however they are packed, for the tools that need them."""
 
 import math
 from typing import Any
@@ -10,6 +10,7 @@ from ...formats.codecs.npy import decode_array
 from ...formats.kinds.clip_reader import ClipReader
 from ...formats.kinds.clips import is_archive
 from ...formats.kinds.episodes import TIMESTAMP, EpisodeSet, EpisodeTable
+from ...formats.layouts import Layout
 from ...formats.shards.reader import ShardReader
 
 
@@ -22,13 +23,15 @@ class StepReader:
         self.table = EpisodeTable(episodes)
         self.clips = ClipReader(self.table)
 
-    def shape(self, member: str) -> tuple[int | None, ...]:
+    def layout(self, member: str) -> Layout:
         """Of one step."""
         layout = self.reader.fields[member]
-        if layout.items:
-            return layout.items.shape or ()
-        shape = layout.shape or ()
-        return shape[1:] if self.table.is_packed else shape
+        if layout.items or not self.table.is_packed:
+            return layout.items or layout
+        return Layout(layout.dtype, layout.shape[1:] if layout.shape else None)
+
+    def shape(self, member: str) -> tuple[int | None, ...]:
+        return self.layout(member).shape or ()
 
     def width(self, field: str) -> int:
         """How many numbers each step has."""
@@ -41,6 +44,8 @@ class StepReader:
 
     def numbers(self, steps: np.ndarray, member: str) -> np.ndarray:
         """With a row for each step."""
+        if is_archive(member):
+            return np.stack(self.values(steps, member))
         where = self.table.locate(steps)
         if not self.table.is_packed:
             return np.asarray(self.reader.read_batch(where.sample, [member])[member])

@@ -8,11 +8,11 @@ Start at `conversion`, which calls the others in this order:
     opening/      a `volume.Volume` for each, in the stored order of axes
     preprocess    the user's own function
     checks        whether the volumes can share a store
-    preparing/    orienting, `cropping`, intensities and resampling; `grids` is their arithmetic
+    preparing/    orienting, cropping, intensities and resampling; `grids` is their arithmetic
     placement     spacing, unit and affine, and warnings of them (`remarks`)
     leftovers     what the sources hold that is not stored
     plan          each array's codec, levels (`pyramid`), chunks and shards
-    writing       a task for each shard, which also gathers its `statistics`
+    writing       a task for each shard, which also gathers its `statistics` and `bounding_boxes`
     legends       the names of volumes, channels and labels, and the folds
     assembling    the store's metadata and manifest, for the runner to commit
 

@@ -9,7 +9,7 @@ from ...formats.kinds.volumes import LABEL_ROLES, Level, RoleEntry, VolumeEntry,
 from ...formats.records import Json, Number
 from ...formats.statistics.counting import merge_counts
 from ...formats.stores.builder import BuiltStore, StoreBuilder
-from .cropping import enclosing_box
+from .bounding_boxes import enclosing_box
 from .statistics import Statistics, describe_statistics, merge_statistics
 from .volume import Bounds, Normalization
 from .writing import FinishedLevel, FinishedShard, FinishedVolume

@@ -17,7 +17,7 @@ from ...formats.stores.array import ArraySpec, Shape, WrittenShard, write_shard
 from ...formats.stores.builder import StagedShard
 from ..runner.tasks import Task, Written
 from ..sources.arrays.base import ArrayFile
-from .cropping import BoundingBox, nonzero_box
+from .bounding_boxes import BoundingBox, nonzero_box
 from .plan import LevelPlan, VolumePlan
 from .statistics import SavedChannel, Statistics, load_statistics, measure_box, save_statistics
 

@@ -61,5 +61,5 @@ def join_tars(tars: Sequence[StagedTar], target: Path) -> ShardEntry:
 
 def _copy_beginning(file: Place, size: int, to: FileWriter) -> None:
     for start in range(0, size, _COPIED_AT_ONCE):
-        (data,) = file.read_ranges([start], [min(_COPIED_AT_ONCE, size - start)])
+        data = file.read_range(start, min(_COPIED_AT_ONCE, size - start))
         to.write(data)

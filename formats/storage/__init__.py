@@ -8,5 +8,6 @@ There are three interfaces, and `local/` and `remote/` each implement all three:
 
 Start at `opening`, which makes each from a path or a URL. No other code asks which it has.
 `address` holds a URL and its options, `manifests` finds a folder's manifest, `ranges` copies many
-byte ranges into a batch, and `journal` lets an interrupted commit be cleared up.
+byte ranges into a batch, `range_file` makes a file object of anything that gives ranges, and
+`journal` lets an interrupted commit be cleared up.
 """

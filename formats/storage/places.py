@@ -140,6 +140,9 @@ class Place(ABC):
     def read_ranges(self, starts: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
         """Several pieces of this file, which must lie within it."""
 
+    def read_range(self, start: int, length: int) -> bytes:
+        return self.read_ranges([start], [length])[0]
+
     @property
     @abstractmethod
     def local_path(self) -> Path | None:

@@ -4,8 +4,6 @@ zarr-python's own takes no URL, and holds a file open whose position forked work
 """
 
 import functools
-import io
-import os
 import posixpath
 import struct
 import zipfile
@@ -17,6 +15,7 @@ from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Sto
 from zarr.core.buffer import Buffer, BufferPrototype
 
 from ..storage.places import FileStamp, Place, is_clutter
+from ..storage.range_file import RangeFile
 
 _MEMBER_HEADER = struct.Struct("<26xHH")
 """It ends in the lengths of the name and of the extra field, which come before the data."""
@@ -50,7 +49,7 @@ class ZippedStore(Store):
     def __init__(self, file: Place) -> None:
         super().__init__(read_only=True)
         self._file = file
-        self._archive = zipfile.ZipFile(cast(IO[bytes], _RangeReader(file)))
+        self._archive = zipfile.ZipFile(cast(IO[bytes], RangeFile(file.size(), file.read_range)))
         self._children: dict[str, set[str]] = defaultdict(set)
         for name in self._archive.namelist():
             parts = name.rstrip("/").split("/")
@@ -92,9 +91,9 @@ class ZippedStore(Store):
         start, end = _bounds(part, member.file_size)
         # To seek, zipfile would read a shard from its start for each of its chunks.
         if part is not None and member.compress_type == zipfile.ZIP_STORED:
-            (header,) = self._file.read_ranges([member.header_offset], [_MEMBER_HEADER.size])
+            header = self._file.read_range(member.header_offset, _MEMBER_HEADER.size)
             first = member.header_offset + _MEMBER_HEADER.size + sum(_MEMBER_HEADER.unpack(header))
-            return self._file.read_ranges([first + start], [end - start])[0]
+            return self._file.read_range(first + start, end - start)
         with self._archive.open(member) as stream:
             stream.seek(start)
             return stream.read(end - start)
@@ -127,27 +126,3 @@ def _bounds(part: ByteRequest | None, size: int) -> tuple[int, int]:
     if isinstance(part, OffsetByteRequest):
         return part.offset, size
     return max(size - part.suffix, 0), size
-
-
-class _RangeReader(io.RawIOBase):
-    """A file that is read by ranges, so that nothing stays open."""
-
-    def __init__(self, file: Place) -> None:
-        self._file = file
-        self._size = file.size()
-        self._position = 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        starts = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}
-        self._position = max(starts[whence] + offset, 0)
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        left = max(self._size - self._position, 0)
-        length = left if size < 0 else min(size, left)
-        data = self._file.read_ranges([self._position], [length])[0] if length else b""
-        self._position += len(data)
-        return data

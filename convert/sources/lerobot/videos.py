@@ -152,7 +152,7 @@ class VideoFile:
             if start < 0 or start + size > len(self._block):
                 ahead = _BLOCK_BYTES if self.source.file.local_path else _REMOTE_BLOCK_BYTES
                 length = min(max(size, ahead), self.source.size - offset)
-                (self._block,) = self.source.file.read_ranges([offset], [length])
+                self._block = self.source.file.read_range(offset, length)
                 self._block_start, start = offset, 0
             yield self._block[start : start + size]
 

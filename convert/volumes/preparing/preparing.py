@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from ....formats.kinds.volumes import VolumeEntry
 from ...runner.run import Run
-from ..cropping import crop_volumes
 from ..placement import with_source_grid
 from ..settings import Settings
 from ..volume import Volume
+from .cropping import crop_volumes
 from .intensities import adjust_images, cast_images, make_labels_integers
 from .lost_labels import labels_at_risk
 from .normalizing import with_ct_statistics

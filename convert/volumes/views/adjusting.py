@@ -58,6 +58,7 @@ def snapped(labels: ArrayFile) -> ArrayFile:
         abs(slope) / 2 + _SINGLE_ERROR * abs(intercept),
         geometry=labels.geometry,
         fortran=labels.fortran,
+        linked=labels.linked,
     )
 
 

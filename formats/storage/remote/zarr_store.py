@@ -69,4 +69,4 @@ def _read(file: Place, part: ByteRequest | None) -> bytes:
         start, end = part.offset, file.size()
     else:
         start, end = max(file.size() - part.suffix, 0), file.size()
-    return file.read_ranges([start], [end - start])[0]
+    return file.read_range(start, end - start)

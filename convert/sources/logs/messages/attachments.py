@@ -2,22 +2,19 @@
 
 import io
 import json
-import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .....formats.errors import SourceError
+from .....formats.storage.range_file import RangeFile
 from ..container.mcap_file import McapFile
 from ..container.records import Attachment
 from ..decoders.base import Value
 from ..decoders.json_messages import json_decoder
 from ..log import Log
 from .streams import Stream, Streams
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 STAMPS = "log_stamps"
 """The name of the attachment that lists each step's time."""
@@ -56,14 +53,16 @@ def find_attachment(log: Log, name: str) -> AttachedFile:
 
 
 def open_attachment(log: Log, name: str) -> io.RawIOBase:
-    """Its content, which has been checked against its CRC."""
+    """Its content, checked against its CRC. It is a file, since a video may not fit in memory."""
     file, attachment = find_attachment(log, name)
     end = attachment.offset + attachment.size
     try:
         file.check_crc(attachment.crc_start, end, f"the attachment {name}")
     except ValueError as error:
         raise log.source.error(f"{error}. Restore the file, or leave that field out.") from None
-    return _AttachmentReader(file, attachment)
+    return RangeFile(
+        attachment.size, lambda start, size: file.read(attachment.offset + start, size)
+    )
 
 
 def stream_of(streams: Streams, name: str) -> Stream:
@@ -127,31 +126,3 @@ def _read(log: Log, name: str) -> bytes:
 
 def _blame(log: Log, name: str) -> Callable[[int, object], SourceError]:
     return lambda _, cause: log.source.error(f"the attachment {name}: {cause}")
-
-
-class _AttachmentReader(io.RawIOBase):
-    """An attachment as a file, so that a long video need not fit in memory."""
-
-    def __init__(self, file: McapFile, attachment: Attachment) -> None:
-        self._file = file
-        self._attachment = attachment
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        starts = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._attachment.size}
-        self._position = max(starts[whence] + offset, 0)
-        return self._position
-
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        out = memoryview(buffer)
-        left = max(self._attachment.size - self._position, 0)
-        data = self._file.read(self._attachment.offset + self._position, min(len(out), left))
-        out[: len(data)] = data
-        self._position += len(data)
-        return len(data)

@@ -86,7 +86,7 @@ def join_clips(stored: StoredEpisodes, camera: Column, run: Run) -> Joined:
     tables: list[np.ndarray] = []
     taken: list[np.ndarray] = []
     before = 0  # The packets of all but the last of `tables`.
-    for clip in stored.clips(camera.member, run.steps):
+    for clip in stored.stored_clips(camera.member, run.steps):
         table = clip.table.copy()
         if tables:
             last = tables[-1]

@@ -112,7 +112,7 @@ def _check_shapes(stored: StoredEpisodes, names: list[str]) -> None:
 
 def _why_unfit(stored: StoredEpisodes, name: str) -> str | None:
     field = stored.episodes.fields[name]
-    layout = stored.step_layout(field.member)
+    layout = stored.layout(field.member)
     if field.kind == "text":
         return None
     if field.kind == "image":
@@ -129,7 +129,7 @@ def _column(
     stored: StoredEpisodes, name: str, key: str, options: ExportOptions, version: int
 ) -> Column:
     field = stored.episodes.fields[name]
-    layout = stored.step_layout(field.member)
+    layout = stored.layout(field.member)
     if field.kind == "text":
         return Column(key, name, field.member, "string")
     if field.kind == "image":

@@ -7,21 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .....formats.checksums import Bytes
-from .....formats.codecs import images, jpeg, npy
-from .....formats.codecs.archives import unpack_part
+from .....formats.codecs import images, jpeg
 from .....formats.codecs.parts import Box
-from .....formats.codecs.video.decoding import FrameDecoder, FrameRun
 from .....formats.codecs.video.mp4 import cut_parts
-from .....formats.codecs.video.packets import CODECS, first_packets
 from .....formats.errors import FileError, UsageError
-from .....formats.kinds.clips import frames_member, is_archive, is_video, table_member, table_rows
-from .....formats.kinds.episodes import EpisodeSchema, EpisodeTable
-from .....formats.layouts import Layout
+from .....formats.kinds.clips import frames_member, is_video, table_member, table_rows
+from .....formats.kinds.episodes import EpisodeSchema
 from .....formats.manifest import READERS
 from .....formats.shards.reader import Parts, ShardReader
 from .....formats.storage.manifests import load_manifest
 from .....formats.storage.opening import open_folder
 from .....formats.storage.places import Location
+from ...steps import StepReader
 
 _FRAMES_AT_ONCE = 16
 
@@ -52,8 +49,8 @@ class Clip(NamedTuple):
     """The one that each step shows."""
 
 
-class StoredEpisodes:
-    """Every method takes steps that rise."""
+class StoredEpisodes(StepReader):
+    """It also gives a video's own packets, and a long run's frames a few at a time."""
 
     def __init__(self, location: Location) -> None:
         folder = open_folder(location)
@@ -65,8 +62,7 @@ class StoredEpisodes:
                 f"{READERS[self.manifest.kind]}. Export one that mcap2wds or lerobot2wds has made."
             )
         self.episodes = self.manifest.parse(EpisodeSchema).episodes
-        self.table = EpisodeTable(self.episodes)
-        self.reader = ShardReader(folder, self.manifest)
+        super().__init__(ShardReader(folder, self.manifest), self.episodes)
 
     def runs(self) -> list[Run]:
         firsts = zip(self.table.starts.tolist(), self.table.entries, strict=False)
@@ -79,26 +75,7 @@ class StoredEpisodes:
         episode = int(where.episode[0])
         return f"step {where.step[0]} of episode {episode} ({self.table.entries[episode].source})"
 
-    def step_layout(self, member: str) -> Layout:
-        layout = self.manifest.fields[member]
-        if layout.items or not self.table.is_packed:
-            return layout.items or layout
-        return Layout(layout.dtype, layout.shape[1:] if layout.shape else None)
-
-    def arrays(self, member: str, steps: np.ndarray) -> np.ndarray:
-        """Of a field of one shape."""
-        if is_archive(member):
-            return np.stack([npy.decode_array(file) for file in self._files(member, steps)])
-        if self.table.is_packed:
-            return np.concatenate([value[rows] for _, value, rows in self._packed(member, steps)])
-        return np.asarray(self.reader.read_batch(steps, [member])[member])
-
-    def texts(self, member: str, steps: np.ndarray) -> list[str]:
-        if self.table.is_packed:
-            return [value[row] for _, value, rows in self._packed(member, steps) for row in rows]
-        return self.reader.read_values(steps, [member])[member]
-
-    def clips(self, member: str, steps: np.ndarray) -> Iterator[Clip]:
+    def stored_clips(self, member: str, steps: np.ndarray) -> Iterator[Clip]:
         tables = self._packed(table_member(member), steps)
         taken = self._packed(frames_member(member), steps)
         for (sample, stored, rows), (_, frames, _) in zip(tables, taken, strict=True):
@@ -120,41 +97,23 @@ class StoredEpisodes:
 
     def frames(self, member: str, steps: np.ndarray) -> Iterator[np.ndarray]:
         """Each step's RGB pixels."""
-        try:
+        for some in in_batches(steps, _FRAMES_AT_ONCE):
             if is_video(member):
-                yield from self._video_frames(member, steps)
-            else:
-                yield from map(_rgb, self._files(member, steps))
-        except ValueError as error:
-            near = self.name_of(int(steps[0]))
-            raise FileError(
-                self.root, f"{member} cannot be decoded after {near}: {error}."
-            ) from None
+                yield from self._video_frames(member, some)
+                continue
+            try:
+                yield from map(_rgb, self.files(some, member))
+            except ValueError as error:
+                near = self.name_of(int(some[0]))
+                raise FileError(
+                    self.root, f"{member} cannot be decoded after {near}: {error}."
+                ) from None
 
-    def _video_frames(self, member: str, steps: np.ndarray) -> Iterator[np.ndarray]:
-        decoder = FrameDecoder()
-        for sample, table, taken in self.clips(member, steps):
-            packets = self.packets(member, sample, table)
-            keyframes = first_packets(table["frame"], table["keyframe"])
-            codec, matrix, colour_range = table[["codec", "matrix", "range"]][0].tolist()
-            clip = FrameRun(sample, CODECS[codec], matrix, colour_range, table["frame"], 0, [])
-            for some in in_batches(taken, _FRAMES_AT_ONCE):
-                pixels: dict[int, np.ndarray] = {}
-                for keyframe in np.unique(keyframes[some]).tolist():
-                    wanted = np.unique(some[keyframes[some] == keyframe]).tolist()
-                    run = clip._replace(keyframe=keyframe, frames=wanted)
-                    pixels.update(decoder.decode(run, packets.__getitem__))
-                yield from (pixels[packet] for packet in some.tolist())
-
-    def _files(self, member: str, steps: np.ndarray) -> Iterator[Bytes]:
-        """Of a field that has a file for each step."""
-        if not is_archive(member):
-            for some in in_batches(steps, _FRAMES_AT_ONCE):
-                yield from self.reader.read(some, [member])[member]
-            return
-        for sample, stored, rows in self._packed(table_member(member), steps):
-            for some in in_batches(table_rows(member, stored)[rows], _FRAMES_AT_ONCE):
-                yield from map(unpack_part, self.parts(member, sample, some), some["deflated"])
+    def _video_frames(self, member: str, steps: np.ndarray) -> list[np.ndarray]:
+        found: dict[int, np.ndarray] = {}
+        for positions, pixels in self.clips.frames(self.reader, steps, member):
+            found |= dict.fromkeys(positions, pixels)
+        return [found[position] for position in range(len(steps))]
 
     def _packed(self, member: str, steps: np.ndarray) -> Iterator[tuple[int, Any, np.ndarray]]:
         """Each sample that has any of the steps, its value, and their rows."""

@@ -23,7 +23,7 @@ def survey_runs(dataset: Dataset, features: Features, runs: list[Run]) -> list[S
     stored = dataset.open()
     return [
         Survey(
-            Pace.of(stored.arrays(TIMESTAMP, run.steps)),
+            Pace.of(stored.numbers(run.steps, TIMESTAMP)),
             _tasks(stored, features, run),
             {camera.key: _copy(stored, camera, run) for camera in features.videos},
         )
@@ -34,7 +34,7 @@ def survey_runs(dataset: Dataset, features: Features, runs: list[Run]) -> list[S
 def _tasks(stored: StoredEpisodes, features: Features, run: Run) -> list[str]:
     if features.task_member is None:
         return [features.task]
-    return list(dict.fromkeys(stored.texts(features.task_member, run.steps)))
+    return list(dict.fromkeys(stored.values(run.steps, features.task_member)))
 
 
 def _copy(stored: StoredEpisodes, camera: Column, run: Run) -> Footage | str:

@@ -75,11 +75,11 @@ def _run_tables(
         arrays = {}
         for column in columns:
             if column.form == "numbers":
-                values = stored.arrays(column.member, steps) if column.member else own[column.key]
+                values = stored.numbers(steps, column.member) if column.member else own[column.key]
                 gatherers[column.key].add(values)
                 arrays[column.key] = _number_array(values, column.shape)
             elif column.form == "string":
-                arrays[column.key] = arrow.array(stored.texts(column.member, steps), "string")
+                arrays[column.key] = arrow.array(stored.values(steps, column.member), "string")
             else:
                 arrays[column.key] = _image_array(_pictures(stored, column, steps))
         yield arrow.table(arrays, metadata=metadata)
@@ -99,7 +99,7 @@ def _bookkeeping(
     stored: StoredEpisodes, job: TableJob, run: Run, steps: np.ndarray
 ) -> dict[str, np.ndarray]:
     member = job.features.task_member
-    tasks = [job.task_numbers[task] for task in stored.texts(member, steps)] if member else 0
+    tasks = [job.task_numbers[task] for task in stored.values(steps, member)] if member else 0
     return {
         "timestamp": ((steps - run.start) / job.fps).astype(np.float32),
         "frame_index": steps - run.start,
@@ -112,7 +112,9 @@ def _bookkeeping(
 def _pictures(stored: StoredEpisodes, column: Column, steps: np.ndarray) -> Iterator[np.ndarray]:
     if column.form == "image":
         return stored.frames(column.member, steps)
-    return (depth for some in in_batches(steps, 16) for depth in stored.arrays(column.member, some))
+    return (
+        depth for some in in_batches(steps, 16) for depth in stored.numbers(some, column.member)
+    )
 
 
 def _number_array(values: np.ndarray, shape: tuple[int, ...]) -> ArrowArray:

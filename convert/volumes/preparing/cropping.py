@@ -1,52 +1,22 @@
 """--crop-nonzero: keeping the box in which any channel of an image is not 0."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
 
-from ...formats.records import Record
-from ...formats.stores.array import Shape
-from ..runner.run import Run
-from ..sources.arrays.base import ArrayFile
-from .grids import moved_affine
-from .remarks import Remark, grouped
-from .scanning import box_tasks
-from .views.windows import window
-from .volume import Volume, space_of
+from ....formats.stores.array import Shape
+from ...runner.run import Run
+from ...sources.arrays.base import ArrayFile
+from ..bounding_boxes import BoundingBox, enclosing_box, nonzero_box
+from ..grids import moved_affine
+from ..remarks import Remark, grouped
+from ..scanning import box_tasks
+from ..views.windows import window
+from ..volume import Volume, space_of
 
 _ALL_ZERO = "it is 0 everywhere, so --crop-nonzero leaves it whole."
 _LABELS_CUT = "it has labels where its image is 0, and --crop-nonzero cuts some of them off."
-
-
-class BoundingBox(Record, frozen=True):
-    start: list[int]
-    stop: list[int]
-
-
-def nonzero_box(values: np.ndarray, start: Shape) -> BoundingBox | None:
-    """In the coordinates of the whole array, in which `values` begin at `start`."""
-    box_start, box_stop = [], []
-    is_filled = values != 0
-    for offset in start:
-        filled = np.flatnonzero(is_filled.any(tuple(range(1, is_filled.ndim))))
-        if len(filled) == 0:
-            return None
-        box_start.append(offset + int(filled[0]))
-        box_stop.append(offset + int(filled[-1]) + 1)
-        is_filled = np.asarray(is_filled.any(0))
-    return BoundingBox(box_start, box_stop)
-
-
-def enclosing_box(boxes: Sequence[BoundingBox | None], dimensions: int) -> BoundingBox | None:
-    """Along the axes of space."""
-    found = [box for box in boxes if box]
-    if not found:
-        return None
-    start = np.min([box.start[-dimensions:] for box in found], axis=0)
-    stop = np.max([box.stop[-dimensions:] for box in found], axis=0)
-    return BoundingBox(start.tolist(), stop.tolist())
 
 
 def crop_volumes(run: Run, volumes: list[Volume]) -> list[Volume]:
