@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from ...formats.codecs import images
 from ...formats.errors import FileError
 from ...formats.kinds.cameras import Camera
-from ...formats.stores.array import ArraySpec, Shape, WrittenShard, write_shard
+from ...formats.stores.array import ArraySpec, Shape, WrittenShard, write_chunks
 from ...formats.units import format_shape
 from ..runner.run import Run
 from ..runner.tasks import Task
@@ -123,9 +123,25 @@ def _write_pixels(
     folder: Path, spec: ArraySpec, cell: Shape, placed: list[tuple[FrameFiles, int]], layer: Layer
 ) -> WrittenShard:
     """With each frame is its first pixel's row: negative if that is in an earlier shard."""
-    _, shard_shape = spec.shard_region(cell)
-    rays = np.empty(shard_shape, layer.dtype)
-    for frame, offset in placed:
-        pixels = layer.read(frame).reshape(-1, layer.channels)
-        rays[max(offset, 0) : offset + len(pixels)] = pixels[max(-offset, 0) : len(rays) - offset]
-    return write_shard(folder / SHARD_FILE, spec, cell, rays)
+    _, (count, _) = spec.shard_region(cell)
+    pieces = (
+        layer.read(frame).reshape(-1, layer.channels)[max(-offset, 0) : count - offset]
+        for frame, offset in placed
+    )
+    return write_chunks(folder / SHARD_FILE, spec, cell, _in_chunks(pieces, spec))
+
+
+def _in_chunks(pieces: Iterable[np.ndarray], spec: ArraySpec) -> Iterator[np.ndarray]:
+    """The pieces' rows, end to end. Each chunk overwrites the one before."""
+    chunk, filled = np.empty(spec.chunks, spec.dtype), 0
+    for rows in pieces:
+        while len(rows):
+            taken = min(len(rows), len(chunk) - filled)
+            chunk[filled : filled + taken] = rows[:taken]
+            rows, filled = rows[taken:], filled + taken
+            if filled == len(chunk):
+                yield chunk
+                filled = 0
+    if filled:
+        chunk[filled:] = 0
+        yield chunk

@@ -111,6 +111,16 @@ class ArraySpec:
         ends = zip(start, self.shards, self.shape, strict=True)
         return start, tuple(min(step, length - first) for first, step, length in ends)
 
+    def chunks_in(self, cell: Shape) -> Iterator[tuple[Shape, int]]:
+        """Each of a shard's chunks, in C order: its position there, and its number in the array."""
+        inner, grid = grid_of(self.shards, self.chunks), grid_of(self.shape, self.chunks)
+        _, size = self.shard_region(cell)
+        for position in cells(grid_of(size, self.chunks)):
+            number = 0
+            for shard, per_shard, n, length in zip(cell, inner, position, grid, strict=True):
+                number = number * length + shard * per_shard + n
+            yield position, number
+
     def metadata(self, dimension_names: list[str]) -> Json:
         compressors: dict[str, list[Json]] = {
             "none": [],
@@ -195,26 +205,34 @@ def write_shard(
 
     `visit` gets each chunk's number and values, while they are in the processor's cache.
     """
-    inner, grid = grid_of(spec.shards, spec.chunks), grid_of(spec.shape, spec.chunks)
-    index = np.full((*inner, 2), _ABSENT, "<u8")
     chunk = np.empty(spec.chunks, spec.dtype)
-    rows = []
-    with FileWriter(path) as file:
-        for position in cells(grid_of(values.shape, spec.chunks)):
+
+    def cut() -> Iterator[np.ndarray]:
+        for position, number in spec.chunks_in(cell):
             start = tuple(n * step for n, step in zip(position, spec.chunks, strict=True))
             part = values[box(start, spec.chunks)]
             if part.shape != chunk.shape:
                 chunk.fill(0)
             _copy_part(values, start, part, chunk)
+            if visit:
+                visit(number, chunk if part.shape == chunk.shape else part)
+            yield chunk
+
+    return write_chunks(path, spec, cell, cut())
+
+
+def write_chunks(
+    path: Path, spec: ArraySpec, cell: Shape, chunks: Iterable[np.ndarray]
+) -> WrittenShard:
+    """Write one shard from its chunks in C order. Each is contiguous, and padded to full size."""
+    index = np.full((*grid_of(spec.shards, spec.chunks), 2), _ABSENT, "<u8")
+    rows = []
+    with FileWriter(path) as file:
+        for (position, number), chunk in zip(spec.chunks_in(cell), chunks, strict=True):
             data = encode_chunk(spec.codec, chunk)
             crc = _crc(data)
             digest = RunningChecksum(data)
             digest.update(crc)
-            number = 0
-            for shard, per_shard, n, length in zip(cell, inner, position, grid, strict=True):
-                number = number * length + shard * per_shard + n
-            if visit:
-                visit(number, chunk if part.shape == chunk.shape else part)
             index[position] = where = file.size, len(data) + len(crc)
             rows.append([number, *where, digest.intdigest()])
             file.write(data)
