@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 import posixpath
 import re
@@ -122,7 +123,7 @@ def _read_tags(file: Place) -> Dataset | None:
     try:
         with file.open("rb") as stream:
             tags = pydicom.dcmread(stream, stop_before_pixels=True, force=True, specific_tags=_TAGS)
-        list(tags)  # Values are parsed when they are first used.
+        list(itertools.chain(tags, tags.file_meta))  # Values are parsed when they are first used.
     except Exception:  # Opening its series says what is wrong with it.
         return None
     return tags

@@ -269,6 +269,14 @@ def test_a_cut_last_slice_is_never_dropped_or_filled(tmp_path):
         assert "IM7" in refusal(folder, tmp_path / "d")
 
 
+@pytest.mark.parametrize("tag", [b"\2\0\2\0", b"\x08\0\x16\0"])
+def test_an_unreadable_tag_that_is_not_needed_loses_no_slice(tag, tmp_path):
+    file = series(tmp_path / "case") / "IM7"
+    file.write_bytes(file.read_bytes().replace(tag + b"UI", tag + b"UD"))
+    converted(file.parent, tmp_path / "d")
+    assert_same(stored(tmp_path / "d"), RESCALED)
+
+
 def test_several_series_in_a_folder_are_a_volume_each(tmp_path):
     for number in (2, 3):
         slices = [ct_slice(z, f"{UID}{number}", SeriesNumber=number) for z in range(number)]
