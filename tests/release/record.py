@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from shardmill.convert import audit
 from shardmill.formats import ShardWriter, validate
 from tests.jobs import JOBS
 from tests.release import interface, runs
@@ -23,6 +24,8 @@ def describe_attributes(folder):
     objects["mixture"] = runs.stored_loader("samples mixture").dataset
     objects["loader"] = runs.stored_loader("samples whole")
     objects["report"] = validate(runs.V1 / "samples")
+    objects["audit"] = audit(runs.V1 / "samples", quiet=True)
+    objects["normalizer"] = objects["episodes"].normalizer
     objects["summary"] = JOBS["voxels"].run(folder / "in", folder / "out")
     with ShardWriter(folder / "written") as objects["writer"]:
         objects["writer"].write({"n.cls": 1})

@@ -5,9 +5,16 @@ import itertools
 import numpy as np
 
 from shardmill import convert, readers
+from tests.logs import numbers, write_log
+from tests.mask_sets import save
 from tests.support import ROOT, numbered_shards, saved, write_scene
 
 V1 = ROOT / "tests" / "data" / "stored" / "v1"
+V2 = V1.with_name("v2")
+
+JITTER = readers.ImageAugment(
+    scale=(0.3, 1.0), ratio=(0.5, 2), flip=True, color_jitter=0.3, hue=0.1
+)
 
 STORED = {
     "samples": lambda: readers.ShardDataset(V1 / "samples"),
@@ -22,6 +29,13 @@ STORED = {
         V1 / "segmentation", crop_size=(3, 4), color_jitter=0.3
     ),
     "rays": lambda: readers.RayDataset(V1 / "rays"),
+    "cases": lambda: readers.VolumeDataset(V2 / "cases", (2, 2, 2), 9, foreground_prob=0.5),
+    "clips": lambda: readers.EpisodeDataset(
+        V2 / "clips", fields=["wrist", "a"], image_size=(2, 2), augment=JITTER
+    ),
+    "masks": lambda: readers.SegmentationDataset(V2 / "masks", crop_size=(2, 3)),
+    "ray_layers": lambda: readers.RayDataset(V2 / "ray_layers", background="random"),
+    "worlds": lambda: readers.VoxelDataset(V2 / "worlds", "ids", crop_size=2, flip=True),
 }
 
 WAYS = {
@@ -64,6 +78,16 @@ def write_sources(folder):
     numbered_shards(folder / "many", 5000, per_shard=700)
     capture = ROOT / "tests" / "data" / "nerfies" / "capture"
     convert.rays2zarr(capture, folder / "rays", quiet=True)
+    for number in range(6):
+        photo = _pattern((9 + number, 14, 3), 251 - number).astype(np.uint8)
+        save(folder / "classes" / f"c{number % 2}" / f"{number}.png", photo)
+    convert.images2wds(folder / "classes", folder / "photos", quiet=True)
+    world = saved(folder / "world.npy", _pattern((9, 7, 8), 11).astype(np.uint8) // 3)
+    convert.npy2wds(world, folder / "world", tile=4, quiet=True)
+    for number in range(5):
+        steps = numbers("/a", range(6), lambda ms, number=number: float(ms // 2 * number))
+        write_log(folder / "logs" / f"{number}.mcap", steps)
+    convert.mcap2wds(folder / "logs", folder / "episodes", quiet=True)
 
 
 def _crops(patch=(3, 3, 3), **options):
@@ -72,6 +96,22 @@ def _crops(patch=(3, 3, 3), **options):
 
 def _scenes(**options):
     return lambda folder: readers.SegmentationDataset(folder / "scenes", **options)
+
+
+def _augmented(**amounts):
+    return _crops(augment=readers.VolumeAugment(**amounts), normalize=True)
+
+
+def _photos(**options):
+    return lambda folder: readers.ImageDataset(folder / "photos", size=3, **options)
+
+
+def _voxels(**options):
+    return lambda folder: readers.VoxelDataset(folder / "world", "ids", crop_size=3, **options)
+
+
+def _episodes(folder):
+    return readers.EpisodeDataset(folder / "episodes", {"a": [0, 1]}, normalize="quantile")
 
 
 def _add_noise(sample, rng):
@@ -99,6 +139,24 @@ MADE_RUNS = {
     "a long buffer shuffle": (_many, {"buffer_size": 256, "start_at": 2500}),
     "a validation split": (lambda folder: _many(folder).train_val_split(0.01, seed=3)[1], {}),
     "a transform's draws": (_many, {"transform": _add_noise}),
+    "warped crops": (_augmented(rotation=30, scale=0.3, elastic=1.0, mirror=True), {}),
+    "crops warped in a plane": (_augmented(rotation=30, rotation_prob=0.5, in_plane=True), {}),
+    "crops with noise and blur": (_augmented(noise=0.1, blur=1.0, low_resolution=0.5), {}),
+    "crops of other intensities": (
+        _augmented(brightness=0.25, contrast=0.25, gamma=0.3, inverted_gamma=0.3),
+        {},
+    ),
+    "nnU-Net's recipe": (_crops(augment="nnunet", normalize=True), {}),
+    "targets": (_crops((2, 2, 3), targets=readers.VolumeTargets(True, True, True), flip=True), {}),
+    "augmented photos": (_photos(augment=JITTER), {}),
+    "centres of photos": (_photos(resize=5), {}),
+    "turned voxels": (_voxels(flip="xz", rotate=True), {}),
+    "filled voxels": (_voxels(min_filled=0.7), {}),
+    "validation voxels": (_voxels(mode="val"), {}),
+    "a fold": (lambda folder: _many(folder).fold(1, of=50)[1], {}),
+    "a fold of episodes": (lambda folder: _episodes(folder).fold(0, of=2, seed=3)[1], {}),
+    "a fold of volumes": (lambda folder: _crops()(folder).fold(1, of=2)[0], {}),
+    "steps that move": (lambda folder: _episodes(folder).drop_idle("a"), {}),
 }
 
 
