@@ -22,7 +22,14 @@ class Problem:
 
 @dataclass(frozen=True)
 class Report:
-    """What `validate` found. It is true if the dataset is whole."""
+    """What `validate` returns. Printed, it is the command's output. In an `if`, it counts as `ok`.
+
+    Attributes:
+        path: The dataset's folder or URL.
+        files: How many files were checked.
+        bytes: Their size together.
+        problems: A list of the damage. Each has `file`, `message`, and a sample's `key` or None.
+    """
 
     path: str
     files: int
@@ -31,12 +38,14 @@ class Report:
 
     @property
     def ok(self) -> bool:
+        """Whether the dataset is whole."""
         return not self.problems
 
     def __bool__(self) -> bool:
         return self.ok
 
     def to_json(self) -> Json:
+        """What `convert validate --json` prints, as plain values."""
         return {"ok": self.ok, **dataclasses.asdict(self)}
 
     def __str__(self) -> str:

@@ -12,12 +12,18 @@ import python_pages
 from shardmill import convert, formats, readers
 from shardmill.convert.cli import main
 from shardmill.convert.runner.summary import Summary
-from shardmill.convert.tools.audit.report import Report
+from shardmill.convert.tools.audit.report import Report as AuditReport
+from shardmill.formats.validation.report import Report as ValidationReport
 from shardmill.readers.volumes.stitching.stitching import Stitcher
 
 FOLDER = Path(__file__).parents[2] / "docs" / "reference"
 NOTICE = "<!-- Made by scripts/reference/generate.py. Edit the declarations, and run it again. -->"
-RETURNED = (Report, Stitcher, Summary)
+RETURNED = {
+    "audit-report.md": AuditReport,
+    "validation-report.md": ValidationReport,
+    "stitcher.md": Stitcher,
+    "summary.md": Summary,
+}
 
 
 def pages() -> dict[str, str]:
@@ -36,8 +42,8 @@ def pages() -> dict[str, str]:
             rows.append([f"[`{name}`]({link})", summary])
         listing += [f"## `{package.__name__}`", docstrings.table(["name", "about"], rows)]
     rows = []
-    for returned in RETURNED:
-        name, file = returned.__name__, python_pages.page_name(returned.__name__)
+    for file, returned in RETURNED.items():
+        name = returned.__name__
         found[file] = [f"# `{name}`", *python_pages.describe_returned(returned)]
         rows.append([f"[`{name}`]({file})", docstrings.parse(returned.__doc__).summary])
     listing += ["## Returned objects", "You do not import these."]

@@ -42,7 +42,12 @@ class Report:
         if load_manifest(folder).checksum != checks.part.manifest.checksum:
             raise UsageError(f"{folder.root} has changed since its audit. Audit it again.")
         dropped = checks.dropped()
-        return checks.without(dataset, dropped) if len(dropped) else dataset
+        if not len(dropped) or not len(dataset):
+            return dataset
+        kept = checks.without(dataset, dropped)
+        if not len(kept):
+            raise UsageError("That leaves none: all of this dataset's samples have findings.")
+        return kept
 
     def _checks_of(self, dataset: Dataset) -> Checks[Any]:
         path = getattr(dataset, "path", None)

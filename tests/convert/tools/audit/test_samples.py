@@ -113,6 +113,8 @@ def test_keep_takes_views_and_refuses_what_was_not_audited(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     report, dataset = audit(write("data", samples)), ShardDataset(tmp_path / "data")
     assert keys(report.keep(dataset[::-1].subset([9, 2, 2, 0]))) == ["k2", "k11"]
+    with pytest.raises(UsageError, match="leaves none"):
+        report.keep(dataset.subset([9]))
     shutil.copytree("data", "copy")
     with pytest.raises(UsageError, match=r"about .*data, and not .*copy"):
         report.keep(ShardDataset("copy")[:5])
