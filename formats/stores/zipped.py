@@ -51,8 +51,12 @@ class ZippedStore(Store):
         self._file = file
         self._archive = zipfile.ZipFile(cast(IO[bytes], RangeFile(file.size(), file.read_range)))
         self._children: dict[str, set[str]] = defaultdict(set)
-        for name in self._archive.namelist():
-            parts = name.rstrip("/").split("/")
+        self._members: dict[str, zipfile.ZipInfo] = {}
+        for member in self._archive.infolist():
+            # Some archivers begin names with "/" or "./".
+            parts = [part for part in member.filename.split("/") if part not in ("", ".")]
+            if not member.filename.endswith("/"):
+                self._members["/".join(parts)] = member
             for depth, part in enumerate(parts):
                 self._children["/".join(parts[:depth])].add(part)
         self._root = self._find_root()
@@ -81,9 +85,8 @@ class ZippedStore(Store):
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        try:
-            member = self._archive.getinfo(posixpath.join(self._root, key))
-        except KeyError:
+        member = self._members.get(posixpath.join(self._root, key))
+        if member is None:
             return None
         return prototype.buffer.from_bytes(self._read(member, byte_range))
 

@@ -23,7 +23,7 @@ from shardmill.formats import ShardmillError
 from shardmill.readers import VolumeDataset
 from tests.convert.volumes.test_geometry import GREY, converted, hdf5, nifti, ome_image, ome_zarr
 from tests.convert.volumes.test_npy2zarr import RAMP, stored, volumes_of
-from tests.support import assert_same, cli, saved
+from tests.support import assert_same, cli, contents, saved
 
 CLASSES = (RAMP // 500 % 5).astype(np.uint8)
 
@@ -320,6 +320,16 @@ def test_a_zipped_zarr_and_bioformats2raws_layout_are_read_from_the_web(tmp_path
     for name in ("scan.zarr", "scan.zarr.zip"):
         sample = VolumeDataset(f"{web.url}/{name}", RAMP.shape)[0]
         assert_same([stored(tmp_path / "d")[0], sample["image"][0]], [RAMP, RAMP])
+
+
+@pytest.mark.parametrize("start", ["/", "./", "/data//"])
+def test_a_zipped_zarr_is_read_however_its_names_begin(start, tmp_path):
+    source = bioformats2raw(tmp_path / "scan.zarr", 1)
+    with zipfile.ZipFile(tmp_path / "a.zarr.zip", "w") as archive:
+        for name, data in contents(source).items():
+            archive.writestr(start + name, data)
+    converted(tmp_path / "a.zarr.zip", tmp_path / "d")
+    assert_same(stored(tmp_path / "d")[0], RAMP)
 
 
 def test_volumes_that_do_not_fit_are_skipped_in_one_go(tmp_path, monkeypatch):
