@@ -1,5 +1,7 @@
 """Records: typed, frozen values that are stored as JSON."""
 
+import json
+import math
 from typing import Any, TypeVar
 
 import msgspec
@@ -27,6 +29,25 @@ def from_json(value: object, kind: type[T]) -> T:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None
+
+
+def load_json(text: str | bytes, **hooks: Any) -> Any:
+    """`json.loads` for other people's files. It refuses what would fail later on, by ValueError."""
+    try:
+        value = json.loads(text, parse_int=_bounded_int, **hooks)
+        # Some halves of characters pass, since they stand for the odd bytes of a file's name.
+        json.dumps(value, ensure_ascii=False).encode(errors="surrogateescape")
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except UnicodeEncodeError as error:
+        raise ValueError(f"it has {error.object[error.start]!a}, half of a character") from None
+    return value
+
+
+def _bounded_int(digits: str) -> int:
+    if math.isinf(float(digits)):
+        raise ValueError("it has a number too large for a float")
+    return int(digits)
 
 
 def defaults_of(record: Record) -> Json:

@@ -1,5 +1,6 @@
 """Sizes as people write them."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -19,9 +20,9 @@ def parse_bytes(name: str, value: int | str) -> int:
     match = _SIZE.fullmatch(value.lower())
     if match:
         base = 1024 if match["binary"] else 1000
-        size = int(float(match["number"]) * base ** _POWERS[match["prefix"]])
-        if size:
-            return size
+        size = float(match["number"]) * base ** _POWERS[match["prefix"]]
+        if 1 <= size < math.inf:
+            return int(size)
     raise UsageError(f"{name} must be a size such as 256MB or 2GiB, not {value!r}.")
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from ...formats.errors import FileError, listing, suggest
 from ...formats.kinds.images import IMAGE, ORIGINAL
 from ...formats.layouts import Layout
+from ...formats.records import load_json
 from ...formats.storage.places import Place
 from ..options.handwritten import read_text
 from ..sources.files import safe_name
@@ -92,12 +93,15 @@ def _read_objects(file: Place) -> list[dict[str, object]]:
     is_list = text.lstrip().startswith("[")
     objects = []
     for before, part in enumerate([text] if is_list else text.split("\n")):
+        where = "it" if is_list else f"line {before + 1}"
         try:
-            value = json.loads(part, parse_constant=refuse) if part.strip() else []
+            value = load_json(part, parse_constant=refuse) if part.strip() else []
         except json.JSONDecodeError as error:
             line = before + error.lineno
             raise FileError(file, f"line {line} is not JSON: {error.msg}. Mend it.") from None
-        _check_storable(file, value, "it" if is_list else f"line {before + 1}")
+        except ValueError as error:
+            raise FileError(file, f"{where} cannot be used: {error}. Mend it.") from None
+        _check_storable(file, value, where)
         objects += value if isinstance(value, list) else [value]
     if not objects or not all(isinstance(each, dict) for each in objects):
         raise FileError(file, 'each line must be an object, such as {"file_name": "a.jpg"}.')
@@ -105,7 +109,7 @@ def _read_objects(file: Place) -> list[dict[str, object]]:
 
 
 def _check_storable(file: Place, value: object, where: str) -> None:
-    """Python reads 1e999 as infinity, and half of an emoji as text that UTF-8 cannot hold."""
+    """Python reads 1e999 as infinity, and a file name's odd byte as text that is not UTF-8."""
     try:
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except UnicodeEncodeError as error:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...formats.errors import FileError, ShardmillError, UsageError, listing
 from ...formats.layouts import Layout
+from ...formats.records import load_json
 from ...formats.storage.places import Location, Place
 from ...formats.units import counted
 from ..options.handwritten import read_text
@@ -208,12 +209,15 @@ def _read_values(file: Source, grids: int) -> list[object]:
 
 def _parse_json(file: Source, text: str, lines_before: int) -> object:
     try:
-        value = json.loads(text)
-        json.dumps(value, allow_nan=False)
+        value = load_json(text)
     except json.JSONDecodeError as error:
         raise FileError(
             file, f"line {lines_before + error.lineno} is not JSON: {error.msg}. Mend that line."
         ) from None
+    except ValueError as error:
+        raise FileError(file, f"after line {lines_before}, {error}. Mend it.") from None
+    try:
+        json.dumps(value, allow_nan=False)
     except ValueError:
         raise FileError(
             file, f"NaN or infinity follows line {lines_before}. Use null, or .npy."

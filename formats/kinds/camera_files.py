@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FileError
-from ..records import Json
+from ..records import Json, load_json
 from ..storage.places import Place, is_clutter
 from .camera_keys import Description, camera_keys, frame_camera, numbers_at
 from .cameras import Camera
@@ -31,8 +31,8 @@ def _parse_value(path: Place, text: str) -> Any:
     if "//" in text or "/*" in text:
         text = _STRING_OR_COMMENT.sub(_blank_comment, text)
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
+        return load_json(text)
+    except ValueError as error:
         raise FileError(path, f"it is not valid JSON: {error}. Mend it.") from None
 
 

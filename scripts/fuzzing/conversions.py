@@ -126,6 +126,11 @@ def any_split(dataset):
     return readers.SegmentationDataset(dataset, split=min(splits), augment=False)
 
 
+def any_rays(store):
+    splits = test_sets.manifest_of(store)["rays"]["splits"]
+    return readers.RayDataset(store, min(splits))
+
+
 def write_lerobots(folder):
     episode = {"state": np.ones((3, 2), np.float32), "cam": Film(count=3, gop=2, size=(4, 6))}
     for version in ("v2.1", "v3.0"):
@@ -150,6 +155,6 @@ TARGETS = {
     "cameras": folder_target(
         write_captures,
         ["*.json", "*.txt"],
-        functools.partial(converted, convert.rays2zarr, readers.RayDataset),
+        functools.partial(converted, convert.rays2zarr, any_rays),
     ),
 }

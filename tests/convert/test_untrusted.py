@@ -1,6 +1,7 @@
 """Input that lies about its size, or would run code, gets a quick and clear refusal."""
 
 import json
+import shutil
 import struct
 import sys
 import zlib
@@ -11,6 +12,8 @@ from google.protobuf import descriptor_pb2, struct_pb2
 from mcap.records import Schema
 from mcap.writer import CompressionType
 
+from shardmill import convert
+from shardmill.convert.segmentation.masks.class_tables import read_classes
 from shardmill.convert.sources import tfrecords
 from shardmill.convert.sources.logs.decoders.opening import open_decoder
 from shardmill.formats import ShardmillError
@@ -19,8 +22,10 @@ from shardmill.formats.codecs.images import encode_image
 from shardmill.formats.codecs.members import decode_member
 from shardmill.formats.codecs.tiles import Picture
 from shardmill.formats.manifest import decode_manifest
+from shardmill.formats.storage.opening import place_of
 from tests.logs import encoded, numbers, write_log
-from tests.support import ROOT, cli, python
+from tests.mask_sets import save
+from tests.support import ROOT, cli, python, saved
 
 
 class Trap:
@@ -122,3 +127,53 @@ for converter, name in jobs.items():
     causes = "cut short", "too many pixels", "limit of 1 GiB", "over 2 GiB"
     for line, cause in zip(python(code, cwd=tmp_path).splitlines(), causes, strict=True):
         assert cause in line
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[" + "9" * 400 + "]", "too large for a float"),
+        ("[" + "9" * 5000 + "]", "too large for a float"),
+        ('["\\ud800"]', "half of a character"),
+        ("[" * 10**5, "nested too deeply"),
+    ],
+    ids=["400 digits", "5000 digits", "half a character", "deep"],
+)
+@pytest.mark.parametrize("reading", ["folds", "classes", "field", "table", "lerobot", "cameras"])
+def test_json_that_python_reads_but_cannot_use_is_refused(reading, text, cause, tmp_path):
+    names = {"lerobot": "meta/info.json", "cameras": "transforms.json", "table": "t.jsonl"}
+    file = tmp_path / "in" / names.get(reading, "given.json")
+    file.parent.mkdir(parents=True)
+    file.write_text(text)
+    grid = saved(tmp_path / "a.npy", np.zeros((2, 2, 2), np.uint8))
+    image = save(tmp_path / "images" / "a.png", np.zeros((2, 2), np.uint8)).parent
+    masks = save(tmp_path / "masks" / "a.png", np.zeros((2, 2), np.uint8)).parent
+    converter, source, options = {
+        "folds": (convert.npy2zarr, grid, {"splits": file}),
+        "classes": (convert.images2wds, image, {"masks": masks, "classes": file}),
+        "field": (convert.npy2wds, grid, {"field": f"a={file}"}),
+        "table": (convert.images2wds, image, {"table": file}),
+        "lerobot": (convert.lerobot2wds, tmp_path / "in", {}),
+        "cameras": (convert.rays2zarr, tmp_path / "in", {}),
+    }[reading]
+    with pytest.raises(ShardmillError, match=f"{file.name}.*{cause}"):
+        converter(source, tmp_path / "d", **options)
+
+
+@pytest.mark.parametrize("row", ["{} 1 2\troad", "id,name\n-{},road", "id,name\n{},road"])
+def test_an_endless_number_in_a_table_of_classes_is_refused(row, tmp_path):
+    (tmp_path / "classes.txt").write_text(row.format("9" * 400))
+    with pytest.raises(ShardmillError, match="of road is"):
+        read_classes(place_of(tmp_path / "classes.txt"))
+
+
+def test_an_endless_size_is_refused(tmp_path):
+    refused = cli("npy2wds", "a.npy", tmp_path, "--shard-size", "1e999", status=2)
+    assert "must be a size" in refused.stderr
+
+
+def test_the_ids_of_nerfies_are_not_taken_from_a_text(tmp_path):
+    capture = shutil.copytree(ROOT / "tests/data/nerfies/capture", tmp_path / "in")
+    (capture / "dataset.json").write_text('{"train_ids": "", "val_ids": ["000003"]}')
+    with pytest.raises(ShardmillError, match="ids must be in a list"):
+        convert.rays2zarr(capture, tmp_path / "d")

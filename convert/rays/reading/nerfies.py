@@ -42,11 +42,17 @@ def _read_ids(path: Place) -> tuple[dict[str, list[str]], list[str]]:
     listed = read_json(path)
     with interpreting(path):
         splits = {
-            "train": [str(name) for name in listed["train_ids"]],
-            "val": [str(name) for name in listed.get("val_ids", ())],
-            "test": [str(name) for name in listed.get("test_ids", ())],
+            "train": _names(listed["train_ids"]),
+            "val": _names(listed.get("val_ids", [])),
+            "test": _names(listed.get("test_ids", [])),
         }
-        return splits, [str(name) for name in listed.get("ids") or ()]
+        return splits, _names(listed.get("ids") or [])
+
+
+def _names(ids: object) -> list[str]:
+    if not isinstance(ids, list):
+        raise ValueError(f"ids must be in a list, unlike {ids!r:.40}")
+    return [str(name) for name in ids]
 
 
 def _unsplit_notes(all_ids: list[str], in_splits: set[str]) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from ....formats.errors import FileError, listing
 from ....formats.kinds.segmentation import WIDE_IGNORE
-from ....formats.records import Record
+from ....formats.records import Record, load_json
 from ....formats.storage.places import Place
 from ...options.handwritten import read_text
 from ...sources.tables import read_table
@@ -88,8 +88,10 @@ def parse_color(value: object) -> Color | None:
         value = re.findall(r"\d+", value) if re.fullmatch(_COLOR, value.strip()) else None
     if not isinstance(value, list | tuple) or len(value) != 3 or not all(map(_is_whole, value)):
         return None
+    if not all(0 <= float(str(part)) < 256 for part in value):
+        return None
     red, green, blue = (int(float(part)) for part in value)
-    return (red, green, blue) if all(0 <= part < 256 for part in (red, green, blue)) else None
+    return red, green, blue
 
 
 def _parse_json(text: str) -> object:
@@ -98,8 +100,8 @@ def _parse_json(text: str) -> object:
         return dict(pairs)
 
     try:
-        return json.loads(text, object_pairs_hook=without_repeats)
-    except (json.JSONDecodeError, RecursionError) as error:
+        return load_json(text, object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
         raise ValueError(f"it is not valid JSON ({error})") from None
 
 
@@ -189,7 +191,7 @@ def _row(given: _Cells) -> ClassRow:
 def _id(name: str, value: object) -> int | None:
     if value is None:
         return None
-    if not _is_whole(value) or float(str(value)) > WIDE_IGNORE:
+    if not _is_whole(value) or abs(float(str(value))) > WIDE_IGNORE:
         raise ValueError(f"the id of {name} is {value}, and no whole number up to {WIDE_IGNORE}")
     return int(float(str(value)))
 

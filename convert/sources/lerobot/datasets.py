@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple, TypeVar
 
 from ....formats.errors import FileError, UsageError
-from ....formats.records import Json, from_json
+from ....formats.records import Json, from_json, load_json
 from ....formats.storage.opening import places_of
 from ....formats.storage.places import Place
 from ..blame import blamed_on
@@ -174,8 +174,8 @@ def _read_text(file: Place) -> str:
 
 def _parse(file: Place, text: str, kind: type[T], where: str = "it") -> T:
     try:
-        return from_json(json.loads(text), kind)
-    except (ValueError, RecursionError) as error:
+        return from_json(load_json(text), kind)
+    except ValueError as error:
         raise FileError(file, f"{where} is malformed ({error}). Correct it.") from None
 
 

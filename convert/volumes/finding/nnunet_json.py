@@ -4,7 +4,6 @@ Version 1 has the Medical Decathlon's dataset.json, whose labels go from value t
 version 2 go from name to value.
 """
 
-import json
 import os
 from typing import NamedTuple, TypeVar
 
@@ -12,7 +11,7 @@ from msgspec import field
 
 from ....formats.errors import FileError, listing
 from ....formats.kinds.volumes import Fold, Legend
-from ....formats.records import Record, from_json
+from ....formats.records import Record, from_json, load_json
 from ....formats.storage.opening import place_of
 from ....formats.storage.places import Place
 from ...sources.blame import blamed_on
@@ -130,13 +129,13 @@ def find_splits(root: Place) -> FoundSplits:
 def read_spacing(source: Source) -> list[float]:
     """In the order of the array's axes."""
     with blamed_on(source):
-        return from_json(json.loads(source.file.read_bytes()), _Spacing).spacing
+        return from_json(load_json(source.file.read_bytes()), _Spacing).spacing
 
 
 def _read(file: Place, kind: type[T], wanted: str) -> T:
     try:
-        return from_json(json.loads(file.read_bytes()), kind)
+        return from_json(load_json(file.read_bytes()), kind)
     except OSError as error:
         raise FileError(file, f"{error.strerror or error}. Check the path.") from None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise FileError(file, f"it is not {wanted} ({error}). Mend it.") from None

@@ -168,7 +168,7 @@ def test_a_tables_numbers_are_labels_and_its_gaps_are_named(tmp_path):
     [
         ("t.csv", "image,w\na.jpg,1.5\nb.jpg,NaN\n", "the column w has 'NaN'"),
         ("t.jsonl", '{"image":"a.jpg","w":1e999}', "line 1 has a number too large"),
-        ("t.jsonl", '\n{"image":"a.jpg","w":"\\ud83d"}', "line 2 has .*ud83d.*half of a"),
+        ("t.jsonl", '\n{"image":"a.jpg","w":"\\ud83d"}', "line 2 .*ud83d.*half of a"),
     ],
 )
 def test_a_value_that_cannot_be_stored_is_named(tmp_path, name, text, cause):
