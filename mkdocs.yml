@@ -2,7 +2,7 @@
 site_name: shardmill
 site_dir: build/site
 use_directory_urls: false  # Its pages then open from a folder too. Search needs a server.
-hooks: [scripts/site/hooks.py]
+hooks: [scripts/site/hooks.py, scripts/site/navigation.py]
 plugins:
   - search:
       separator: '[\s\-,:!=\[\]()"`/|]+|\.(?!\d)'
@@ -38,7 +38,7 @@ validation:
   unrecognized_links: warn
   anchors: warn
 
-# A page's title is its first heading. The hook makes index.md of the README.
+# A page's title is its first heading. hooks.py makes index.md of the README.
 nav:
   - Home: index.md
   - Guide:
@@ -51,7 +51,7 @@ nav:
       - Rays: [rays.md, ray-pixels.md]
       - Training: [loader.md, remote.md]
       - Other tools: [migrating.md, other-tools.md]
-  # The hook adds the pages that these two list.
+  # navigation.py adds the pages that these two list.
   - Commands: [reference/commands.md]
   - Python: [reference/python.md]
   - benchmarks.md

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+import runpy
 import shlex
 import shutil
 import sys
@@ -131,3 +132,10 @@ def test_the_sites_navigation_has_every_page():
     listed = re.findall(r"[\w/-]+\.md", (ROOT / "mkdocs.yml").read_text().partition("\nnav:")[2])
     pages = {page.name for page in (ROOT / "docs").glob("*.md")}
     assert {name for name in listed if "/" not in name} == pages | {"index.md"}
+
+
+def test_the_sites_navigation_has_every_page_of_the_reference():
+    hook = runpy.run_path(ROOT / "scripts" / "site" / "navigation.py")
+    listings = set(hook["LISTINGS"].values())
+    listed = {file for listing in listings for file in hook["listed_pages"](listing)}
+    assert listed | listings == {page.name for page in hook["REFERENCE"].glob("*.md")}

@@ -19,10 +19,10 @@ from shardmill.readers.volumes.stitching.stitching import Stitcher
 FOLDER = Path(__file__).parents[2] / "docs" / "reference"
 NOTICE = "<!-- Made by scripts/reference/generate.py. Edit the declarations, and run it again. -->"
 RETURNED = {
-    "audit-report.md": AuditReport,
-    "validation-report.md": ValidationReport,
-    "stitcher.md": Stitcher,
-    "summary.md": Summary,
+    "audit-report.md": ("`Report` of `audit`", AuditReport),
+    "validation-report.md": ("`Report` of `validate`", ValidationReport),
+    "stitcher.md": ("`Stitcher`", Stitcher),
+    "summary.md": ("`Summary`", Summary),
 }
 
 
@@ -42,10 +42,9 @@ def pages() -> dict[str, str]:
             rows.append([f"[`{name}`]({link})", summary])
         listing += [f"## `{package.__name__}`", docstrings.table(["name", "about"], rows)]
     rows = []
-    for file, returned in RETURNED.items():
-        name = returned.__name__
-        found[file] = [f"# `{name}`", *python_pages.describe_returned(returned)]
-        rows.append([f"[`{name}`]({file})", docstrings.parse(returned.__doc__).summary])
+    for file, (title, returned) in RETURNED.items():
+        found[file] = [f"# {title}", *python_pages.describe_returned(returned)]
+        rows.append([f"[{title}]({file})", docstrings.parse(returned.__doc__).summary])
     listing += ["## Returned objects", "You do not import these."]
     found["python.md"] = [*listing, docstrings.table(["name", "about"], rows)]
     return {file: "\n\n".join([*page, NOTICE]) + "\n" for file, page in found.items()}

@@ -7,16 +7,9 @@ from mkdocs.structure.files import File
 
 HERE = Path(__file__).parent
 README = HERE.parents[1] / "README.md"
-LISTINGS = {"Commands": "commands.md", "Python": "python.md"}
 
 
 def on_config(config):
-    """Each section of the reference gets the pages that its first page's tables link to."""
-    for section in config.nav:
-        for title in section.keys() & LISTINGS.keys() if isinstance(section, dict) else ():
-            listing = Path(config.docs_dir, "reference", LISTINGS[title]).read_text("utf-8")
-            links = dict(re.findall(r"^\| \[`(\w+)`\]\((\w+\.md)\)", listing, re.MULTILINE))
-            section[title] += [{name: f"reference/{file}"} for name, file in links.items()]
     config.watch += [str(README), str(HERE)]
 
 
