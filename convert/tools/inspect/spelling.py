@@ -11,7 +11,7 @@ from ....formats.storage.places import Place
 from ...sources.arrays.opening import SUFFIXES
 from ...sources.files import IsWhole, Source, find_sources
 
-_MOST_ARGUMENTS = 200
+MOST_ARGUMENTS = 200
 
 
 class Speller(NamedTuple):
@@ -30,9 +30,9 @@ class Speller(NamedTuple):
         wanted = {source.path for source in sources}
         allowed = {source.path for source in besides}
         for places in self._candidates([source.name for source in sources], folders):
-            if len(places) <= _MOST_ARGUMENTS and self._paths(places) - allowed == wanted:
+            if len(places) <= MOST_ARGUMENTS and self._paths(places) - allowed == wanted:
                 return places
-        if len(sources) > _MOST_ARGUMENTS:
+        if len(sources) > MOST_ARGUMENTS:
             raise FileError(
                 self.root, "no glob tells its images from its labels. Give each kind a folder."
             )

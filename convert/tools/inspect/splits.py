@@ -28,6 +28,13 @@ def _split_at(depth: int, source: Source) -> str | None:
     return split_named(parts[depth]) if depth < len(parts) else None
 
 
+def split_folders(root: Place, sources: list[Source]) -> list[Place]:
+    """Where the sources of one split lie: `train`, or `chair/train` and `table/train`."""
+    depth = 0 if all(_split_at(0, source) for source in sources) else 1
+    names = ("/".join(source.name.split("/")[: depth + 1]) for source in sources)
+    return [root / name for name in dict.fromkeys(names)]
+
+
 def files_by_split(files: Files) -> dict[str, Files]:
     """Each split's images with their own labels. It is empty unless every file is in a split."""
     companions = [source for sources in files.companions.values() for source in sources]

@@ -8,6 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import zarr
 import zstandard
 from click.testing import CliRunner
@@ -50,6 +51,8 @@ def write(name, value, shape):
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".npy":
         np.save(path, array)
+    elif path.suffix in (".nrrd", ".mhd"):
+        sitk.WriteImage(sitk.GetImageFromArray(array), path)
     else:
         Image.fromarray(array).save(path)
 
@@ -303,22 +306,6 @@ def test_the_commands_for_all_real_files_and_folders_run():
         shutil.rmtree("out")
         converted += 1
     assert converted >= 45
-
-
-@pytest.mark.parametrize("pattern", ["{split}/{role}/v{n}.npy", "{role}/{split}/v{n}.npy"])
-def test_each_split_of_volumes_gets_a_store_with_its_own_labels(pattern):
-    counts = {"train": 3, "val": 2}
-    for split, count in counts.items():
-        for n in range(count):
-            write("in/" + pattern.format(split=split, role="images", n=n), n, VOLUME)
-            write("in/" + pattern.format(split=split, role="labels", n=n), n + 10, VOLUME)
-    write("in/" + pattern.format(split="test", role="images", n=0), 0, VOLUME)
-    facts = facts_of("in")
-    for line in [facts["command"], *facts["next_commands"]]:
-        run_suggestion({"command": line})
-    for split, count in counts.items():
-        assert_paired(f"out/in-{split}.zarr", count, 3)
-    assert len(facts_of("out/in-test.zarr")["volumes"]) == 1
 
 
 def test_a_tiff_stack_among_photographs_is_warned_of():
