@@ -19,6 +19,8 @@ from ..options.handwritten import read_text
 from ..sources.files import Source
 
 _IMAGE_EXTENSIONS = ("", ".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG")
+LARGEST = float(np.finfo(np.float32).max)
+"""Rays and points are read as float32."""
 
 
 @dataclass(frozen=True)
@@ -138,4 +140,6 @@ def finite(value: float | str) -> float:
     number = float(value)
     if not math.isfinite(number):
         raise ValueError(f"{value} is not a finite number")
+    if abs(number) > LARGEST:
+        raise ValueError(f"{number:g} is too large for float32")
     return number

@@ -42,7 +42,7 @@ from .lenses import camera_warnings
 from .measuring import report_layers
 from .options import RayOptions
 from .reading.finding import find_capture
-from .scene import hold_out, settle_scene
+from .scene import check_within_range, hold_out, settle_scene
 
 _CHUNK_RAYS = 1 << 16
 _CHUNKS_A_SHARD = 512
@@ -136,6 +136,7 @@ class _RayConverter(Converter[RaySchema, IdMemo]):
         old_scene = existing.schema.rays.scene if existing else None
         scene = settle_scene(capture, cameras, settings.normalize_poses, old_scene)
         capture = dataclasses.replace(capture, scene=scene)
+        check_within_range(capture, frames, cameras)
         if existing:
             old, old_ids = existing.schema.rays, existing.memo
             _check_same_capture(run, capture, frames, old, settings.image_scale)

@@ -24,6 +24,8 @@ from .companions import Companions
 from .layers import Colours, FrameFiles, Layer
 
 SHARD_FILE = "shard"
+_MOST_STRETCH = 1e9
+"""A direction is squared in float32 to find its length. Two such factors still fit."""
 
 
 def scan_cameras(run: Run, frames: list[Frame], scale: int) -> list[Camera]:
@@ -89,6 +91,7 @@ def checked_camera(frame: Frame, scale: int) -> Camera:
         _check_size(frame, size, camera)
         camera = camera.shrunk(scale)
     with _using_camera_of(frame):
+        _check_directions(camera)
         camera.newton_steps()  # It raises if the distortion cannot be undone.
     return dataclasses.replace(camera, image_size=size) if scale == frame.downscale else camera
 
@@ -99,6 +102,13 @@ def _using_camera_of(frame: Frame) -> Iterator[None]:
         yield
     except (ValueError, FileError) as error:
         raise frame.image.error(f"its camera cannot be used: {str(error).rstrip('.')}.") from None
+
+
+def _check_directions(camera: Camera) -> None:
+    if not camera.farthest_corner <= _MOST_STRETCH:
+        raise ValueError("its focal length is next to 0, or its principal point far off the image")
+    if not 1 / _MOST_STRETCH <= np.abs(camera.orientation).max() <= _MOST_STRETCH:
+        raise ValueError("its orientation is not a rotation")
 
 
 def _is_resized(size: Shape, full_size: Shape) -> bool:

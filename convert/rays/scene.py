@@ -2,11 +2,12 @@
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import ArrayLike
 
 from ...formats.errors import ShardmillError
 from ...formats.kinds.cameras import Camera
 from ...formats.kinds.rays import SceneEntry
-from .capture import Capture
+from .capture import LARGEST, Capture, Frame
 
 
 def hold_out(capture: Capture, every: int) -> None:
@@ -34,6 +35,32 @@ def settle_scene(
         fars = [bound for bound in (old.far, scene.far) if bound is not None]
         scene = replace(scene, near=min(nears), far=max(fars))
     return scene
+
+
+def check_within_range(capture: Capture, frames: list[Frame], cameras: list[Camera]) -> None:
+    """Centred and scaled, all must fit float32. What does not would be read as infinity."""
+    scene = capture.scene
+
+    def check(name: str, distances: ArrayLike) -> None:
+        if (np.abs(distances) > LARGEST).any():
+            raise ShardmillError(
+                f"At the scene's scale of {scene.scale:g}, {name} is too far away for float32. "
+                "Mend that, or the scale."
+            )
+
+    def in_scene(positions: ArrayLike) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.subtract(positions, scene.center) * scene.scale)
+
+    for frame, camera in zip(frames, cameras, strict=True):
+        check(f"frame {frame.id}", in_scene(camera.position))
+    for name, path in capture.camera_paths.items():
+        for camera in path:
+            check(f"the camera path {name}", in_scene(camera.position))
+    if capture.points:
+        # Points that Nerfies' own file has as NaN or infinity are stored as they are.
+        check("a point", in_scene(np.nan_to_num(capture.points.positions, posinf=0, neginf=0)))
+    check("near or far", [scene.near or 0, scene.far or 0])
 
 
 def _around(cameras: list[Camera]) -> SceneEntry:

@@ -128,7 +128,10 @@ def any_split(dataset):
 
 def any_rays(store):
     splits = test_sets.manifest_of(store)["rays"]["splits"]
-    return readers.RayDataset(store, min(splits))
+    rays = readers.RayDataset(store, min(splits))
+    assert np.isfinite(rays[0]["origins"]).all()
+    assert np.isclose(np.linalg.norm(rays[0]["directions"]), 1, atol=1e-3)
+    return rays
 
 
 def write_lerobots(folder):

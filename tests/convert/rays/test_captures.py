@@ -75,11 +75,36 @@ def test_a_frames_own_size_pose_and_distortion_come_first(convert):
         ({"rolling_shutter": [0, 0, 1]}, {"transform_matrix_end": MOVED}, "rolling_shutter"),
         ({"k1": [0] * 5000}, {}, "10,000 characters"),
         ({"x_fov": 200}, {}, "in degrees"),
+        ({"fl_x": 1e-25}, {}, "focal length is next to 0"),
+        ({"fl_x": 1e-308}, {}, "focal length is next to 0"),
+        ({"cx": 1e25}, {}, "principal point far off"),
+        ({}, {"transform_matrix": np.diag([1e25] * 3 + [1]).tolist()}, "not a rotation"),
+        ({}, {"transform_matrix": np.diag([1e-25] * 3 + [1]).tolist()}, "not a rotation"),
+        ({}, {"transform_matrix": [[1, 0, 0, 1e39], *MOVED[1:]]}, "frame images/a is too far"),
+        ({}, {"time": 1e308}, "too large for float32"),
+        ({"near": 1, "far": 1e39}, {}, "too large for float32"),
     ],
 )
 def test_geometry_that_a_store_cannot_hold_is_refused(convert, top, own, cause):
     with pytest.raises(ShardmillError, match=cause):
         convert({"fl_x": 9, **top}, own)
+
+
+@pytest.mark.parametrize(
+    ("scene", "point", "cause"),
+    [
+        ({"scale": 1e308}, 0, "scene.json: .* too large for float32"),
+        ({"scale": 1e30, "center": [1e30, 0, 0]}, 0, "frame 000000 is too far"),
+        ({"scale": 1e10}, 1e30, "a point is too far"),
+    ],
+)
+def test_a_scene_that_would_be_read_as_infinite_is_refused(scene, point, cause, tmp_path):
+    source = shutil.copytree(NERFIES, tmp_path / "in")
+    file = source / "scene.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | scene))
+    np.save(source / "points.npy", np.full((2, 3), point))
+    with pytest.raises(ShardmillError, match=cause):
+        rays2zarr(source, tmp_path / "d", workers=0)
 
 
 def test_a_file_of_rays_is_refused_unless_it_is_switched_off(convert, tmp_path):
