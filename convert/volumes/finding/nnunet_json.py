@@ -22,6 +22,7 @@ T = TypeVar("T")
 DESCRIPTION = "dataset.json"
 _SPLITS = "splits_final.json"
 _PREPROCESSED = "nnUNet_preprocessed"
+_LABEL_VALUES = range(-(2**63), 2**63)
 
 
 class ListedCase(Record, frozen=True):
@@ -69,6 +70,10 @@ def legend_of(file: Place, description: Description) -> Legend:
             file, 'it must have channel_names (or modality) from "0" up, as in {"0": "CT"}.'
         )
     labels = _values_by_name(file, description)
+    given = [value for values in labels.values() for value in values]
+    for value in [*given, *(description.regions_class_order or [])]:
+        if value not in _LABEL_VALUES:
+            raise FileError(file, f"its label value {value} does not fit int64. Mend it.")
     ignored = labels.pop("ignore", [])
     if len(ignored) > 1 or any(set(ignored) & set(values) for values in labels.values()):
         raise FileError(file, "its ignore label must be one value, which no other label has.")

@@ -177,6 +177,8 @@ def test_a_bad_case_is_named_and_can_be_skipped(root, tmp_path, name, values, sh
         ({"labels": {"background": 0, "tumour": 1}}, "value for tumour"),
         ({"labels": {"background": 0, "vessel": 3}}, "is to be ignored"),
         ({"labels": ["a"]}, "dataset.json: it is not"),
+        ({"labels": {"background": 0, "ignore": 2**64}}, "does not fit int64"),
+        ({"regions_class_order": [1, 2**63]}, "does not fit int64"),
         ({"regions_class_order": None}, "regions_class_order"),
     ],
 )
