@@ -1,6 +1,7 @@
 """ROS 1 bags and rosbag2 databases that are unfinished, damaged or hostile."""
 
 import contextlib
+import functools
 import shutil
 import sqlite3
 import struct
@@ -135,6 +136,21 @@ def test_a_damaged_page_costs_only_its_own_messages(database):
     database.write_bytes(data)
     found = [int(text) for text in recovered(database, "damaged")]
     assert found == [n for n in range(COUNT) if n not in lost]
+
+
+@pytest.mark.parametrize("words", ["sqlite_master", "FROM topics", "typeof(data)", "SELECT data"])
+def test_a_row_that_claims_too_much_memory_is_damage(database, words, monkeypatch):
+    """Which damage makes SQLite say so depends on its version."""
+
+    class Failing(sqlite3.Connection):
+        def execute(self, query, *values):
+            if words in query:
+                raise MemoryError
+            return super().execute(query, *values)
+
+    monkeypatch.setattr(sqlite3, "connect", functools.partial(sqlite3.connect, factory=Failing))
+    with pytest.raises(ShardmillError, match=r"damaged .*a row is too long"):
+        values(database)
 
 
 def test_recovery_goes_on_after_thousands_of_lost_rows(tmp_path):

@@ -68,8 +68,8 @@ class Database(ReframedFile):
             self._connection.execute("PRAGMA cell_size_check = ON")
             if recover:  # Otherwise SQLite reads nothing of a file that is cut short.
                 self._connection.execute("PRAGMA writable_schema = ON")
-            _load_schema(self._connection)
-            self._read_topics()
+            with _reading_rows():
+                self._read_topics()
             for listed in self._salvage_messages() if recover else self._list_messages():
                 self._add_messages(listed)
         except _ERRORS as error:
@@ -84,7 +84,8 @@ class Database(ReframedFile):
             ORDER BY rowid LIMIT ?
         """
         try:
-            found = self._connection.execute(query, (first_id, len(rows)))
+            with _reading_rows():
+                found = self._connection.execute(query, (first_id, len(rows))).fetchall()
             data = bytearray(HEAD_BYTES).join([b"", *itertools.chain.from_iterable(found)])
         except (*_ERRORS, TypeError) as error:
             raise _damage(error) from None
@@ -141,9 +142,11 @@ class Database(ReframedFile):
 
     def _list_messages(self) -> Iterator[_Listed]:
         query = _LIST.format(size=_SIZE)
-        found = self._connection.execute(query, (_LEAST_ID, -1))
+        with _reading_rows():
+            found = self._connection.execute(query, (_LEAST_ID, -1))
         while True:
-            rows = found.fetchmany(_LISTED_ROWS)
+            with _reading_rows():
+                rows = found.fetchmany(_LISTED_ROWS)
             if not rows:
                 return
             yield _as_arrays(rows)
@@ -181,11 +184,12 @@ class Database(ReframedFile):
         query = _LIST.format(size=_SIZE_IF_WHOLE)
         rows: list[tuple[int, ...]] = []
         try:
-            for row in self._connection.execute(query, (first_id, count)):
-                is_sound = all(isinstance(value, int) for value in row) and row[2] >= 0
-                if not is_sound or row[0] < (rows[-1][0] + 1 if rows else first_id):
-                    raise sqlite3.DatabaseError("a message's row is malformed")
-                rows.append(row)
+            with _reading_rows():
+                for row in self._connection.execute(query, (first_id, count)):
+                    is_sound = all(isinstance(value, int) for value in row) and row[2] >= 0
+                    if not is_sound or row[0] < (rows[-1][0] + 1 if rows else first_id):
+                        raise sqlite3.DatabaseError("a message's row is malformed")
+                    rows.append(row)
         except _ERRORS as error:
             self._lose(_damage(error))
             return rows, True
@@ -217,17 +221,20 @@ def apply_journals(copy: Path) -> None:
     try:
         with contextlib.closing(sqlite3.connect(copy)) as connection:
             connection.execute("PRAGMA trusted_schema = OFF")
-            _load_schema(connection)
+            with _reading_rows():
+                connection.execute("SELECT 1 FROM sqlite_master LIMIT 0")
             connection.execute("PRAGMA journal_mode = DELETE")
     except _ERRORS as error:
         raise _damage(error) from None
 
 
-def _load_schema(connection: sqlite3.Connection) -> None:
+@contextlib.contextmanager
+def _reading_rows() -> Iterator[None]:
+    """SQLite runs out of memory on a row whose length is damaged. Sound ones take little."""
     try:
-        connection.execute("SELECT 1 FROM sqlite_master LIMIT 0")
-    except MemoryError:  # SQLite says so of some damage. A sound schema takes a few kilobytes.
-        raise sqlite3.DatabaseError("its list of tables cannot be read") from None
+        yield
+    except MemoryError:
+        raise sqlite3.DatabaseError("a row is too long to be read") from None
 
 
 def _as_arrays(rows: list[tuple[int, ...]]) -> _Listed:
