@@ -23,6 +23,15 @@ def command(
     return shlex.join(["convert", converter, *map(str, src or [path]), out, *flags])
 
 
+def file_flags(files: dict[str, list[Place]]) -> list[str]:
+    """The flags for files that are given by their option, such as `label_aux`."""
+    flags = []
+    for option, places in files.items():
+        for place in places:
+            flags += ["--" + option.replace("_", "-"), str(place)]
+    return flags
+
+
 def out_for(path: Place) -> str:
     stem, _, _ = os.path.basename(str(path.absolute())).partition(".")
     (name,) = unique_names([stem])

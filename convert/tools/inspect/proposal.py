@@ -14,7 +14,7 @@ from ...volumes.finding.finding import find_volumes
 from ...volumes.opening.axes import ImageWithAxes, image_axes
 from ...volumes.opening.opening import open_volume
 from ...volumes.options import VolumeOptions, dimensions_of
-from .commands import command, spot_checks
+from .commands import command, file_flags, spot_checks
 from .files import Files, Opened, open_file
 from .grids import grid_flags
 from .guessing import holds_fractions, roles_of, volume_axes
@@ -48,10 +48,7 @@ class _VolumeCommand(NamedTuple):
     patch: tuple[int, ...] | None
 
     def flags(self) -> list[str]:
-        flags = []
-        for role, places in self.companions.items():
-            for place in places:
-                flags += ["--" + role.replace("_", "-"), str(place)]
+        flags = file_flags(self.companions)
         if self.axes:
             flags += ["--axes", self.axes]
         if self.patch:

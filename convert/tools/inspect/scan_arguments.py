@@ -19,7 +19,7 @@ from ...volumes.finding.nnunet import FOLDERS
 from ...volumes.options import VolumeOptions
 from .files import by_role
 from .spelling import MOST_ARGUMENTS, Speller
-from .splits import by_split, split_folders
+from .splits import by_split, companions_among, split_folders
 
 _SUFFIXES = (*SUFFIXES, *ITK_SUFFIXES)
 _LAST_WORD = re.compile(r"(?P<case>.+)[-_./](?P<channel>[A-Za-z][A-Za-z0-9]*|000\d)")
@@ -42,14 +42,6 @@ class Arguments(NamedTuple):
     files: dict[str, list[Place]]
     """By option."""
     channel_names: Sequence[str] = ()
-
-    def file_flags(self) -> list[str]:
-        return [
-            word
-            for option, places in self.files.items()
-            for place in places
-            for word in (f"--{option}", str(place))
-        ]
 
     def find(self) -> FoundVolumes:
         options: Json = {**self.files, "channel_names": list(self.channel_names)}
@@ -101,11 +93,9 @@ def arguments_by_split(scans: ScanFiles, whole: Arguments) -> dict[str, Argument
 
 
 def _only(scans: ScanFiles, members: set[Source]) -> ScanFiles:
-    def kept(sources: list[Source]) -> list[Source]:
-        return [source for source in sources if source in members]
-
-    companions = {role: kept(each) for role, each in scans.companions.items() if kept(each)}
-    return ScanFiles(scans.root, kept(scans.dicom), kept(scans.images), companions)
+    dicom = [file for file in scans.dicom if file in members]
+    images = [image for image in scans.images if image in members]
+    return ScanFiles(scans.root, dicom, images, companions_among(members, scans.companions))
 
 
 def _split_arguments(scans: ScanFiles) -> Arguments | None:

@@ -13,7 +13,7 @@ from ...volumes.cases import FoundVolumes
 from ...volumes.opening.opening import open_volume
 from ...volumes.volume import Volume
 from .arrays import describe_array
-from .commands import MOST_FILES, command, spot_checks
+from .commands import MOST_FILES, command, file_flags, spot_checks
 from .files import open_file
 from .guessing import volume_axes
 from .scan_arguments import Arguments, arguments_by_split, arguments_for, find_scan_files
@@ -71,14 +71,14 @@ def _describe(path: Place, arguments: Arguments, splits: dict[str, Arguments]) -
         first, *others = _split_commands(path, splits, flags)
         return facts | {"command": first, "next_commands": others}
     named_after = path.parent if path.name == DIRECTORY else path
-    flags = arguments.file_flags() + flags
+    flags = file_flags(arguments.files) + flags
     return facts | {"command": command("npy2zarr", named_after, flags, arguments.src)}
 
 
 def _split_commands(path: Place, splits: dict[str, Arguments], flags: list[str]) -> list[str]:
     first = next(iter(splits))
     return [
-        split_command("npy2zarr", path, split.file_flags() + flags, split.src, name, first)
+        split_command("npy2zarr", path, file_flags(split.files) + flags, split.src, name, first)
         for name, split in splits.items()
     ]
 

@@ -44,13 +44,20 @@ def files_by_split(files: Files) -> dict[str, Files]:
         images = [image for image in files.images if image in members]
         if not images:
             return {}
-        roles = {
-            role: [source for source in of_role if source in members]
-            for role, of_role in files.companions.items()
-            if not members.isdisjoint(of_role)
-        }
+        roles = companions_among(members, files.companions)
         splits[name] = files._replace(images=images, companions=roles)
     return splits
+
+
+def companions_among(
+    members: set[Source], companions: dict[str, list[Source]]
+) -> dict[str, list[Source]]:
+    """A role that has none of the `members` is left out."""
+    return {
+        role: [source for source in of_role if source in members]
+        for role, of_role in companions.items()
+        if not members.isdisjoint(of_role)
+    }
 
 
 def split_command(
