@@ -36,13 +36,13 @@ def job(request, monkeypatch):
     return EVERY_JOB[request.param]
 
 
-# The job "ray_layers" does all that "colmap" does.
-@pytest.mark.parametrize("kind", [kind for kind in EVERY_JOB if kind != "colmap"])
+# These stand for the ways to commit: shards, a store, and splits. The other jobs share them.
+@pytest.mark.parametrize("kind", ["voxels", "volumes", "segmentation"])
 def test_a_stop_at_any_point_loses_nothing_and_the_rerun_gives_the_same_bytes(kind, tmp_path):
+    """scripts/kill_everywhere.py stops every job, and at every point."""
     code = "import runpy; runpy.run_module('tests.convert.interrupting', run_name='__main__')"
-    # These three stand for the ways to commit: shards, a store, and splits. The rest share them.
-    stride, fewest = (7, 11) if kind in ("voxels", "volumes", "segmentation") else (23, 5)
-    assert int(python(code, kind, tmp_path, stride, cwd=ROOT)) >= fewest
+    stride = 7
+    assert int(python(code, kind, tmp_path, stride, cwd=ROOT)) >= 11
 
 
 def test_a_rerun_keeps_finished_tasks_but_not_those_of_a_changed_source(job, tmp_path, monkeypatch):

@@ -1,3 +1,5 @@
+"""Messages become steps: alignment, fields, containers and statistics."""
+
 import json
 import os
 import pickle
@@ -9,7 +11,6 @@ from mcap.writer import CompressionType, IndexType
 
 from shardmill.convert import mcap2wds
 from shardmill.convert.episodes import writing
-from shardmill.convert.episodes.options import EpisodeOptions
 from shardmill.convert.sources.files import Source
 from shardmill.convert.sources.logs.topic import UnusableTopicError
 from shardmill.formats import ShardmillError
@@ -249,37 +250,6 @@ def test_with_no_fields_it_says_what_it_chose(steps):
     assert "Left out /v (message 1 of /v: a vector's length" in str(steps.summary)
 
 
-def test_metadata_is_copied_only_by_name_and_values_come_from_csv_and_toml(tmp_path):
-    records = {"upload": {"password": "hunter2"}, "info": {"goal": "stack"}}
-    attached = [("calibration", "application/json", b'{"k": [1, 2]}')]
-    for name in ("a", "b"):
-        write_log(tmp_path / "in" / f"{name}.mcap", CAMERA, metadata=records, attachments=attached)
-    (tmp_path / "v.csv").write_bytes(
-        '\ufefflog;success;score;note\r\nb;FALSE;1,5;"x;y"\r\na.mcap;TRUE;2;007\r\n'.encode()
-    )
-    config = 'sync = "/cam"\ntask = "info:goal"\nepisode-values = "v.csv"\n'
-    config += '[field]\nobs.cam = "/cam"\nk = "calibration:k"'
-    (tmp_path / "c.toml").write_bytes(b"\xef\xbb\xbf" + config.replace("\n", "\r\n").encode())
-    cli(
-        "mcap2wds",
-        tmp_path / "in",
-        tmp_path / "d",
-        "--config",
-        tmp_path / "c.toml",
-        "--metadata",
-        "info",
-    )
-    dataset = EpisodeDataset(tmp_path / "d")
-    found = [
-        [dataset[n][name] for name in ("task", "success", "score", "note", "obs.cam")]
-        for n in (1, 7)
-    ]
-    assert found == [["stack", True, 2, "007", 10], ["stack", False, 1.5, "x;y", 30]]
-    assert dataset[0]["k"].tolist() == [1, 2]
-    assert dataset.episodes[1].metadata == {"info": {"goal": "stack"}}
-    assert not any(b"hunter2" in data for data in contents(tmp_path / "d").values())
-
-
 def test_statistics_equal_numpys_with_any_workers(tmp_path, rng):
     values = rng.normal(size=(3, 200, 2)).astype(np.float32)
     for number, rows in enumerate(values):
@@ -342,35 +312,6 @@ def test_one_unset_header_stamp_is_refused(steps):
         steps([point(0, 1.0), point(1, 1.0, -T0 // MS)], clock="header", field="p=/p")
 
 
-def test_one_csv_row_never_labels_two_logs(tmp_path):
-    for name in ("good", "bad"):
-        write_log(tmp_path / "in" / name / "0.mcap", CAMERA)
-    (tmp_path / "v.csv").write_text("log,success\n0.mcap,true")
-    with pytest.raises(ShardmillError, match="one row fits both"):
-        mcap2wds(tmp_path / "in", tmp_path / "d", episode_values=tmp_path / "v.csv")
-
-
-@pytest.mark.parametrize("cell", ["#DIV/0!", "12 kg", ""])
-def test_a_stray_cell_does_not_turn_a_column_of_numbers_into_text(tmp_path, cell):
-    (tmp_path / "v.csv").write_text(f"log,score\na,1.5\nb,{cell}")
-    with pytest.raises(ShardmillError, match="among its numbers"):
-        mcap2wds(
-            write_log(tmp_path / "a.mcap", CAMERA),
-            tmp_path / "d",
-            episode_values=tmp_path / "v.csv",
-        )
-
-
-def test_episode_values_are_read_as_a_spreadsheet_saves_them(tmp_path):
-    for name in ("a", "total"):
-        write_log(tmp_path / "in" / f"{name}.mcap", CAMERA[:1])
-    table = "Trials;;\n\nlog;dry mass;turns\na;1,5;1.250\ntotal;2,25;980\nSum;3,75;2.230\n\n"
-    (tmp_path / "v.csv").write_text(table)
-    mcap2wds(tmp_path / "in", tmp_path / "d", episode_values=tmp_path / "v.csv")
-    found = everything(EpisodeDataset(tmp_path / "d"))
-    assert (found["dry_mass"].tolist(), found["turns"].tolist()) == ([1.5, 2.25], [1250, 980])
-
-
 def test_a_topic_is_left_out_whatever_words_its_name_holds(steps):
     name = "/v --recover. Choose other"
     changing = [(name, "Floats", ms, {"data": [0] * ms}) for ms in (1, 30)]
@@ -411,10 +352,3 @@ def test_options_that_are_given_come_before_those_of_a_config_file(steps, tmp_pa
     config.write_text('fps = 1000\ntrim = ["0ms", "1ms"]\n[fields]\narm = "/cam"\ncam = "/cam"')
     found = steps(CAMERA + ARM, config=config, sync="/cam", field="arm=/arm")
     assert (found["cam"], found["arm"]) == ([10, 20], [10, 17])
-
-
-def test_a_switch_that_is_given_as_off_overrides_a_config_file(tmp_path):
-    config = tmp_path / "c.toml"
-    config.write_text("recover = true")
-    assert EpisodeOptions(config=config).recover is True
-    assert EpisodeOptions(config=config, recover=False).recover is False

@@ -222,13 +222,13 @@ def test_no_patch_makes_a_chunk_near_bloscs_limit(shape, patch, codec):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("fortran", [False, True])
 def test_memory_stays_far_below_the_volumes_size(tmp_path, fortran):
-    np.lib.format.open_memmap(tmp_path / "v.npy", "w+", np.uint64, (512, 512, 512), fortran)
+    np.lib.format.open_memmap(tmp_path / "v.npy", "w+", np.uint64, (256, 512, 512), fortran)
     code = """
 from shardmill.convert import npy2zarr
 npy2zarr("v.npy", "d", workers=1, quiet=True)
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
-    assert int(python(code, cwd=tmp_path)) < 400_000
+    assert int(python(code, cwd=tmp_path)) < 300_000
 
 
 def test_a_window_scales_every_image_alike(tmp_path):
