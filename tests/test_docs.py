@@ -111,6 +111,13 @@ def test_a_pages_examples_run(page, raw, web, tmp_path, monkeypatch):
     assert len(names) > before + 1
 
 
+def test_the_manuals_config_file_converts_its_recording(raw, tmp_path):
+    (text,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / "episodes.md").read_text(), re.S)
+    (config := tmp_path / "robot.toml").write_text(text)
+    printed = cli("mcap2wds", raw / "sessions", tmp_path / "d", "--config", config).stdout
+    assert "observation.state" in printed
+
+
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
     pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
     for page in pages:

@@ -27,6 +27,7 @@ from ..runner.skipping import all_are_bad
 from ..runner.summary import Summary
 from ..runner.tasks import Task, Written
 from ..segmentation.masks.conversion import MaskedImages
+from ..sources.class_folders import check_new_classes
 from ..sources.files import Locations, Source
 from ..sources.images.listing import Listing, list_files
 from ..sources.images.preparing import Encoding, commonest_format
@@ -181,6 +182,9 @@ class _Images(Converter[ImageSchema, list[str]]):
         # As in Hugging Face's loader, a table replaces the folders' classes.
         from_folders = has_classes and (not found.tables or is_asked) and not settings.label
         arrangement = arrange(found, from_folders, given or old, self._out_name)
+        in_classes = (group for group in arrangement.groups if group.class_name)
+        examples = {each.class_name: found.source(each.images[0]).file for each in in_classes}
+        check_new_classes(examples, [] if given else old)
         gathered = gather(arrangement.groups, tables)
         for image in gathered.without_split:
             self._leave_out(found.source(image).error("the table has no row with its split."))

@@ -22,6 +22,8 @@ from .samples import Samples
 
 _ROW = np.dtype([("path", "<u8"), ("key", "<u8"), ("content", "<u8")])
 _CHECKED_A_TASK = 1 << 24
+_DEEPEST_PATH = 6
+"""How many parts a stored path may have, for its image to be recognised from another SRC."""
 WEIGHT_OF_A_FILE = 1 << 14
 """Opening one takes about as long as copying this much."""
 
@@ -66,20 +68,44 @@ class History:
         return hashes
 
     def without_old(self, run: Run, roots: list[Place], split: str, samples: Samples) -> Samples:
-        """An image is old if the split has one of the same path and content."""
+        """An image is old if the split has its content, under a path that its own ends with.
+
+        So it does not matter whether SRC is `pets` one day, and `pets/cat` the next.
+        """
         if not len(self._rows):
             return samples
+        old_paths = np.sort(self._rows["path"])
         paths = np.fromiter((path_hash(split, sample.path) for sample in samples), np.uint64)
-        is_known = _holds(np.sort(self._rows["path"]), paths)
-        known = samples.images.take(is_known)
-        batches = [known[each] for each in runs_of(map(weight_of, known), _CHECKED_A_TASK)]
-        tasks = [Task(_contents, (roots, each), sum(map(weight_of, each))) for each in batches]
-        contents = np.concatenate([np.empty(0, np.uint64), *run.scan(tasks, "comparing")])
-        is_old = is_known.copy()
+        is_known = _holds(old_paths, paths)
+        other_paths = _endings_of_paths(roots, split, samples.images.take(~is_known))
+        may_be_old = is_known.copy()
+        may_be_old[~is_known] = _holds(old_paths, other_paths).any(axis=1)
+        contents = np.zeros(len(samples), np.uint64)
+        contents[may_be_old] = _read_contents(run, roots, samples.images.take(may_be_old))
+
         old_pairs = np.sort(self._rows["path"] ^ self._rows["content"])
-        is_old[is_known] = _holds(old_pairs, paths[is_known] ^ contents)
-        _check_namesakes(run, roots, known, is_old[is_known])
+        is_old = _holds(old_pairs, paths ^ contents)
+        other_paths ^= contents[~is_known, None]
+        is_old[~is_known] = _holds(old_pairs, other_paths).any(axis=1)
+        _check_namesakes(run, roots, samples.images.take(is_known), is_old[is_known])
         return samples.take(~is_old)
+
+
+def _endings_of_paths(roots: list[Place], split: str, images: ImageFiles) -> np.ndarray:
+    """For each image, the hashes of `1.jpg`, `cat/1.jpg`, `pets/cat/1.jpg` and so on."""
+    above = [str(root.absolute()).rstrip("/").split("/") for root in roots]
+
+    def hashes(image: ImageFile) -> list[int]:
+        parts = above[image.root] + image.name.split("/")
+        return [path_hash(split, "/".join(parts[-n:])) for n in range(1, _DEEPEST_PATH + 1)]
+
+    return np.fromiter(map(hashes, images), np.dtype((np.uint64, _DEEPEST_PATH)), len(images))
+
+
+def _read_contents(run: Run, roots: list[Place], images: ImageFiles) -> np.ndarray:
+    batches = [images[each] for each in runs_of(map(weight_of, images), _CHECKED_A_TASK)]
+    tasks = [Task(_contents, (roots, each), sum(map(weight_of, each))) for each in batches]
+    return np.concatenate([np.empty(0, np.uint64), *run.scan(tasks, "comparing")])
 
 
 def _holds(sorted_hashes: np.ndarray, hashes: np.ndarray | int) -> np.ndarray:

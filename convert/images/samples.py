@@ -93,7 +93,7 @@ def find_tables(
     """Each with the root whose images it describes, or with None if it is for all."""
     if table is None:
         if label and not found.tables:
-            raise UsageError("--label names a column of a table. Pass --table too.")
+            raise UsageError(f"The classes are a table's column {label} (--label). Pass --table.")
         return [
             (root, TableJoin(found.roots[root] / name, _folder_of(name), "", label, stored))
             for root, name in found.tables

@@ -12,5 +12,6 @@ reads one kind of container:
     zips        zip archives
 
 `blame` names the source in a library's errors, `shares` divides one source among workers, and
-`scratch` writes the files that one task leaves for later ones.
+`scratch` writes the files that one task leaves for later ones. `class_folders` checks where the
+folder of a new class lies.
 """

@@ -68,6 +68,9 @@ class Table:
             raise self.error(f"several of its columns are named {name}. Rename the others.")
         return found[0]
 
+    def reordered(self, order: list[int]) -> "Table":
+        return Table(self._path, self._separator, self.names, [self._rows[n] for n in order])
+
     def cells(self, position: int) -> list[str]:
         return [row.cells[position] for row in self._rows]
 

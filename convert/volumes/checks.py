@@ -2,16 +2,19 @@
 
 import functools
 import math
+import re
 from typing import NamedTuple
 
 import numpy as np
 
+from ...formats.errors import listing
 from ...formats.kinds.volumes import LABEL_ROLES, ROLES, VolumeEntry
 from ...formats.units import format_shape
 from ..runner.run import Run
 from ..runner.scheduler import check_each
 from ..sources.arrays.base import ArrayFile
 from ..sources.files import Source
+from .cases import channel_key
 from .options import DTYPES
 from .remarks import Remark, grouped
 from .volume import Volume, channels_of, has_channels, stored_dtype
@@ -79,6 +82,31 @@ def channel_warnings(volumes: list[Volume]) -> list[str]:
                 remarks.append(Remark(image.source, text))
                 break
     return grouped(remarks)
+
+
+def swapped_file_warnings(volumes: list[Volume], channel_names: list[str]) -> list[str]:
+    """Where each channel has a file, and one of those is named for another channel."""
+    remarks = []
+    for volume in volumes:
+        files = [volume.sources.get(channel_key(n)) for n in range(len(channel_names))]
+        sources = [file for file in files if file]
+        if len(sources) < len(files):
+            continue
+        named = [{name for name in channel_names if _has_word(each.name, name)} for each in sources]
+        for source, own, names in zip(sources, channel_names, named, strict=True):
+            others = sorted(names - set.intersection(*named))
+            if others and own not in names:
+                text = (
+                    f"it is named for the channel {others[0]}, but is stored as {own}. Give the "
+                    f"files in the order {listing(channel_names)}, and convert them again."
+                )
+                remarks.append(Remark(source, text))
+                break
+    return grouped(remarks)
+
+
+def _has_word(text: str, word: str) -> bool:
+    return bool(re.search(rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])", text, re.IGNORECASE))
 
 
 class _StoredRole(NamedTuple):

@@ -20,7 +20,7 @@ from ..runner.tasks import Written
 from ..sources.files import Locations, Source
 from .assembling import StoreAssembler
 from .cases import FoundVolumes
-from .checks import channel_warnings, check_appended, check_volumes
+from .checks import channel_warnings, check_appended, check_volumes, swapped_file_warnings
 from .finding.finding import find_volumes
 from .leftovers import report_left_out
 from .legends import (
@@ -30,7 +30,7 @@ from .legends import (
     with_names,
     with_segment_names,
 )
-from .like import ModelStore
+from .like import ModelStore, numbered_files
 from .opening.opening import open_volumes
 from .options import VolumeOptions
 from .placement import geometry_warnings, orientation_warnings
@@ -69,12 +69,15 @@ class _VolumeConverter(Converter[VolumeSchema, _Memo]):
         super().__init__(options)
         self._options = options
         self._like = None if options.like is None else ModelStore.at(options.like)
+        self._src = src
         self._found = find_volumes(src, options, self._like)
 
     def settings(self) -> Settings:
         return self._like.settings(self._options) if self._like else Settings.of(self._options)
 
     def find(self, run: Run, existing: _ExistingStore | None) -> list[Source]:
+        if existing and numbered_files(existing.schema):
+            self._found = find_volumes(self._src, self._options, self._like, existing.schema)
         run.notes += self._found.notes
         run.warnings += self._found.warnings
         for image, sources in self._found.by_image.items():
@@ -86,6 +89,8 @@ class _VolumeConverter(Converter[VolumeSchema, _Memo]):
     ) -> Plan[ShardResult]:
         settings = from_json(run.settings, Settings)
         old_volumes = existing.schema.volumes if existing else []
+        if old_volumes and self._like:
+            self._like.check_prepared_alike(self.settings(), settings)
         if old_volumes:
             dimensions = len(old_volumes[0].shape)
             settings = replace(settings, patch=choose_patch(settings, dimensions))
@@ -108,6 +113,7 @@ class _VolumeConverter(Converter[VolumeSchema, _Memo]):
         if not settings.orient:
             run.warnings += orientation_warnings(opened, old_volumes)
         run.warnings += channel_warnings(opened)
+        run.warnings += swapped_file_warnings(opened, found.legend.channel_names)
         given = [source for files in self._found.by_image.values() for source in files.values()]
         report_left_out(run, opened, given)
         plans = plan_volumes(run, volumes, settings)
@@ -151,7 +157,7 @@ def _assemble(
     run.notes += _summary_lines(new_volumes)
     shape = new_volumes[0].shape
     patch = choose_patch(settings, len(shape))
-    example_patch = patch if settings.patch else tuple(map(min, patch, shape))
+    example_patch = patch if settings.patch and not existing else tuple(map(min, patch, shape))
     return Output(
         StoreFiles(schema, store, schema.format_version),
         samples=len(new_volumes),

@@ -20,6 +20,18 @@ from .volume import Volume, channels_of
 
 _OF_THE_SOURCES = {"axes", "spacing", "unit"}
 """These say what the store's own files lacked, and need not hold for others."""
+_PREPARATION = (
+    *("clip", "percentiles", "normalize", "dtype", "ct_statistics"),
+    *("orient", "crop_nonzero", "resample", "median_spacing"),
+)
+
+
+def numbered_files(store: VolumeSchema) -> int:
+    """How many files `CASE_0000`, `CASE_0001`... its cases have. 0 if they are not named so."""
+    volume = store.volumes[0]
+    if "_0000." not in volume.sources.get("image", "") or "_0000" in volume.name:
+        return 0
+    return sum(key.partition(".")[0] == "image" for key in volume.sources)
 
 
 class ModelStore(NamedTuple):
@@ -47,13 +59,13 @@ class ModelStore(NamedTuple):
         settings = from_json(to_json(asked) | taken, Settings)
         return replace(settings, model_labels=label_values(self.schema) or settings.model_labels)
 
-    @property
-    def numbered_files(self) -> int:
-        """How many files `CASE_0000`, `CASE_0001`... a case has. 0 if they are not named so."""
-        volume = self.schema.volumes[0]
-        if "_0000." not in volume.sources.get("image", "") or "_0000" in volume.name:
-            return 0
-        return sum(key.partition(".")[0] == "image" for key in volume.sources)
+    def check_prepared_alike(self, asked: Settings, appended_to: Settings) -> None:
+        """An append prepares scans as its own dataset's were, which must come to the same."""
+        if any(getattr(asked, name) != getattr(appended_to, name) for name in _PREPARATION):
+            raise UsageError(
+                f"The dataset's scans were not prepared as those of {self.location}. Leave --like "
+                "out, or make a separate dataset."
+            )
 
     def legend_for(self, own: Legend, warnings: list[str]) -> Legend:
         """What the new scans do not say of their channels and labels is as in this store."""

@@ -222,8 +222,6 @@ class VolumeOptions(GridOptions):
                 )
             if method == "ct" and self.clip:
                 raise UsageError("--normalize ct clips by itself. Leave --clip out.")
-        if self.like is not None and self.append:
-            raise UsageError("--append prepares scans as its own dataset's were. Leave --like out.")
         if self.preprocess_channels and not self.preprocess:
             raise UsageError("preprocess_channels says what preprocess gets. Give that too.")
 

@@ -6,6 +6,7 @@ import re
 
 from ...formats.errors import UsageError, listing
 from ...formats.storage.places import Place
+from ..sources.class_folders import check_new_classes
 from ..sources.files import Source
 from ..sources.images.splits import split_named
 
@@ -19,19 +20,20 @@ def folder_names(given: list[Place], sources: list[Source]) -> list[list[str]]:
     return [_parts(source.file)[len(shared) : -1] for source in sources]
 
 
-def class_names(given: list[Place], sources: list[Source]) -> dict[Source, str]:
+def class_names(given: list[Place], sources: list[Source], known: list[str]) -> dict[Source, str]:
     """The first folder below SRC. Where there is none, SRC is itself the folder of one class."""
     folders = dict(zip(sources, folder_names(given, sources), strict=True))
     if not any(folders.values()):
-        return {source: _parts(source.file)[-2] for source in sources}
+        folders = {source: _parts(source.file)[-2:-1] for source in sources}
     strays = [source.name for source in sources if not folders[source]]
     if strays:
         raise UsageError(
             f"--classes takes each file's class from its folder, but these lie beside the "
             f"folders: {listing(strays, 4)}. Move them, or give only the folders."
         )
+    check_new_classes({folders[source][0]: source.file for source in sources}, known)
     splits = _splits_at(0, list(folders.values()))
-    if splits:
+    if set(splits).difference(known):
         raise UsageError(
             f"--classes would take the splits {listing(splits)} for classes. Convert each of "
             "those folders by itself, and give all but the first --like."

@@ -153,8 +153,8 @@ class _VoxelConverter(Converter[VoxelSchema, list[_SourceKeys]]):
         """The classes, and the labels of each file's grids."""
         if LABEL in self._fields:
             raise UsageError(f"--classes makes the field {LABEL}. Give --field another name.")
-        names = class_names(self._given, self._sources)
         before = old.classes if old else []
+        names = class_names(self._given, self._sources, self._coding.like_classes or before)
         classes = numbered(set(names.values()), before, self._coding.like_classes)
         labels = {name: label for label, name in enumerate(classes)}
         return classes, [

@@ -20,6 +20,7 @@ from ..sources.arrays.opening import NUMPY_SUFFIXES, open_array
 from ..sources.files import Source, find_sources, natural_key
 from ..sources.tables import TABLE_SUFFIXES, read_table
 from .grids import Grids, open_grids
+from .row_order import GridCounts, in_order_of_grids, order_warnings
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,10 @@ def share_out_fields(
         if source not in counts:
             counts[source] = _count_left_out(source, run.scratch)
     starts = [0, *itertools.accumulate(counts[source] for source in given)]
-    total = starts.pop()
+    starts.pop()
+    in_order = [(source, counts[source]) for source in given]
     fields = [
-        _open_field(name, file, _stored_dtype(name, stored), total, run.scratch)
+        _open_field(run, name, file, _stored_dtype(name, stored), in_order)
         for name, file in field_files.items()
     ]
     converted = {grids.source for grids in files}
@@ -136,13 +138,14 @@ def _count_left_out(source: Source, scratch: Place) -> int:
 
 
 def _open_field(
-    name: str, file: Source, dtype: str | None, grids: int, scratch: Place
+    run: Run, name: str, file: Source, dtype: str | None, counts: GridCounts
 ) -> FieldValues:
+    grids = sum(count for _, count in counts)
     field: FieldValues
     if file.path.lower().endswith(NUMPY_SUFFIXES):
-        field = _array_values(name, open_array(file, scratch))
+        field = _array_values(name, open_array(file, run.scratch))
     elif file.path.lower().endswith(TABLE_SUFFIXES):
-        column = _read_column(name, file, dtype)
+        column = _read_column(run, name, file, dtype, counts)
         field = ListedValues(f"{name}.{'txt' if isinstance(column, list) else 'npy'}", column)
     else:
         values = _read_values(file, grids)
@@ -173,14 +176,20 @@ def _stored_dtype(name: str, stored: Mapping[str, Layout]) -> str | None:
     return stored[f"{name}.npy"].dtype if f"{name}.npy" in stored else None
 
 
-def _read_column(name: str, file: Source, dtype: str | None) -> list[str] | np.ndarray:
+def _read_column(
+    run: Run, name: str, file: Source, dtype: str | None, counts: GridCounts
+) -> list[str] | np.ndarray:
     table = read_table(file.file, column=file.key)
     if not file.key:
         example = shlex.quote(f"{name}={file}:{table.names[-1]}")
         raise table.error(
             f"name one of its columns ({listing(table.names)}), as in --field {example}."
         )
-    return table.column(table.position(file.key), dtype)
+    position = table.position(file.key)
+    table = in_order_of_grids(table, counts)
+    warnings = order_warnings(table, counts)
+    run.warnings += [warning for warning in warnings if warning not in run.warnings]
+    return table.column(position, dtype)
 
 
 def _read_lines(text: str, grids: int) -> list[object]:

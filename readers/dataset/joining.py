@@ -1,6 +1,7 @@
 """Joining the finished batches of a mixture's datasets into one, and checking that they fit."""
 
 import itertools
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -56,6 +57,7 @@ def compare_fields(
     for one, other in itertools.pairwise(datasets):
         _compare_names(batches, one, other)
         _compare_meanings(datasets, one, other, padded)
+    _compare_legends(datasets)
     if any("source" in batch for batch in batches.values()):
         raise UsageError(
             "A dataset has a field `source` already. Leave it out with fields=, or, if that "
@@ -91,6 +93,20 @@ def _compare_meanings(
                 f"{name} means one thing in dataset {one}, {meaning}, and another in "
                 f"dataset {other}, {others[name]}.{remedy}"
             )
+
+
+def _compare_legends(datasets: Mapping[int, Dataset]) -> None:
+    firsts: dict[str, tuple[int, str]] = {}
+    for number, dataset in datasets.items():
+        for what, name in fields_of(dataset).legend:
+            first, first_name = firsts.setdefault(what, (number, name))
+            if first != number and first_name.casefold() != name.casefold():
+                warnings.warn(
+                    f"In this mixture, {what} is {first_name} in dataset {first}, and {name} in "
+                    f"dataset {number}. Convert them alike, or tell them apart by `source`.",
+                    stacklevel=4,
+                )
+                return
 
 
 def _stackable(name: str, parts: list[Column]) -> Stackable:

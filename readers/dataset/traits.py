@@ -110,6 +110,9 @@ class Fields(NamedTuple, Generic[D]):
     """Gives one field of these samples, as it is stored."""
     scalars: Collection[str] = ()
     """The fields that are one number, although a window may give them an axis."""
+    legend: Collection[tuple[str, str]] = ()
+    """Such as ("label 1", "liver"). A mixture only warns where these differ, since a model may
+    have a head for each `source`."""
 
     def in_view(self, selection: Selection, view_of: Callable[[D], D]) -> "Fields[D]":
         def column(indexes: np.ndarray, name: str) -> Column:

@@ -157,6 +157,7 @@ class SegmentationDataset(ImageBacked):
         return fields._replace(
             raw_values=raw_values,
             mask_padding=lambda batch, pad: mask_labels(batch, pad, self.ignore_label),
+            legend=[(f"label {value}", each["name"]) for value, each in enumerate(self.classes)],
         )
 
     def _describe_split(self, holdout: Holdout) -> Split[Dataset]:

@@ -277,8 +277,11 @@ class VolumeDataset(Dataset):
             other._batches = dataclasses.replace(self._batches, scaler=scaler)
             return other
 
+        legend = [(f"channel {n}", name) for n, name in enumerate(self.channel_names)]
+        legend += [(f"label {value}", name) for name, value in self.label_names.items()]
         fields = super()._describe_fields()
         return fields._replace(
+            legend=legend,
             scaler=self._batches.scaler,
             mask_padding=self._batches.mask_padding,
             narrowed=self._with_fields,

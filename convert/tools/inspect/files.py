@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import NamedTuple
 
-from ....formats.errors import SourceError
+from ....formats.errors import SourceError, listing
 from ....formats.storage.places import Place
 from ....formats.stores.foreign import is_zarr
 from ...sources.arrays.base import ArrayFile
@@ -62,9 +62,10 @@ def find_files(path: Place, may_have_stacks: bool = True) -> Files:
             "A folder's pictures are taken for the slices of one volume. If they are separate "
             "images, add a 2D --patch."
         )
-    chosen = _without_nnunet_tests(sources)
-    if len(chosen) < len(sources):
-        warnings.append("The command leaves out the test cases, in imagesTs and labelsTs.")
+    held_out = _held_out_folders(sources)
+    chosen = [source for source in sources if held_out.isdisjoint(source.name.split("/"))]
+    if held_out:
+        warnings.append(f"The command leaves out the cases in {listing(sorted(held_out))}.")
     images, companions = by_role(chosen)
     opened = [open_file(source) for source in spot_checks(images)]
     return Files(sources, images, companions, opened, is_2d_set, speller, warnings)
@@ -98,12 +99,11 @@ def _is_stack(folder: Source) -> bool:
     return len({picture.shape for picture in slices if picture}) == 1
 
 
-def _without_nnunet_tests(sources: list[Source]) -> list[Source]:
-    if not any("imagesTr" in source.name.split("/") for source in sources):
-        return sources
-    return [
-        source for source in sources if {"imagesTs", "labelsTs"}.isdisjoint(source.name.split("/"))
-    ]
+def _held_out_folders(sources: list[Source]) -> set[str]:
+    """Those of a set's test and validation cases."""
+    folders = {part for source in sources for part in source.name.split("/")}
+    held_out = {"imagesTs", "labelsTs", "imagesVa", "labelsVa"}
+    return folders & held_out if "imagesTr" in folders else set()
 
 
 def by_role(sources: list[Source]) -> tuple[list[Source], dict[str, list[Source]]]:

@@ -2,7 +2,10 @@
 
 import re
 
+import numpy as np
+
 from ....formats.storage.places import Place
+from ....formats.units import format_shape
 from ...sources.arrays.base import ArrayFile
 from ...voxels.classes import could_be_classes, folder_names
 from .commands import MOST_FILES
@@ -11,6 +14,7 @@ from .guessing import looks_like_grids
 
 _WORLD_WORDS = re.compile(r"(?<![a-z])(worlds?|blocks|voxels?|minecraft|terrain)(?![a-z])")
 _LONGEST_WHOLE_SIDE = 128
+_COLOURS = 3
 
 
 def grid_flags(files: Files, arrays: list[ArrayFile], src: list[Place]) -> list[str] | None:
@@ -26,3 +30,16 @@ def grid_flags(files: Files, arrays: list[ArrayFile], src: list[Place]) -> list[
     if could_be_classes(folder_names(src, files.images)) and not files.companions:
         flags.append("--classes")
     return flags
+
+
+def picture_warnings(array: ArrayFile) -> list[str]:
+    """For an array that is taken for grids, but has the shape of CIFAR's or MNIST's pictures."""
+    *_, depth, height, width = array.shape
+    are_in_colour = len(array.shape) == 4 and _COLOURS in (depth, width) and height > _COLOURS
+    are_grey = len(array.shape) == 3 and depth > height == width
+    if np.dtype(array.dtype) != np.uint8 or not (are_in_colour or are_grey):
+        return []
+    return [
+        f"{array.source.name} is taken for voxel grids of {format_shape(array.shape[-3:])}. If it "
+        "holds pictures, store them with write_shards, from Python."
+    ]

@@ -14,7 +14,7 @@ from ...volumes.opening.axes import image_axes
 
 _ROLE_WORDS = {
     "mask": r"masks?",
-    "label": r"labels?(tr|ts)?|lbls?|segs?|segmentations?|gt|(ground)?truth|annotations?",
+    "label": r"labels?(tr|ts|va)?|lbls?|segs?|segmentations?|gt|(ground)?truth|annotations?",
 }
 _LONGEST_SIDE_OF_GRIDS = {3: 64, 4: 128}
 """For an array of 3 axes and of 4. Anything longer is more likely a volume."""

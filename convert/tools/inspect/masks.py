@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ....formats.codecs.images import probe_image, to_rgb
 from ....formats.codecs.photos import is_web_format
-from ....formats.errors import FileError, ShardmillError
+from ....formats.errors import FileError, ShardmillError, listing
 from ....formats.records import Json
 from ....formats.storage.places import Place
 from ...runner.scheduler import BadSourcesError
@@ -33,6 +33,7 @@ _TABLE = re.compile(
     r"\.(txt|csv|json)",
     re.IGNORECASE,
 )
+_SPLIT_LIST = re.compile(r"(train|trainval|val|test)\.txt", re.IGNORECASE)
 _TIFFS, _JPEGS = (".tif", ".tiff"), (".jpg", ".jpeg")
 _THRESHOLD = 128
 _NOISE, _MOST_GREY = 32, 0.25
@@ -64,14 +65,22 @@ def describe_masked_images(path: Place, sources: list[Source]) -> Json | None:
         return None
     splits = Counter(split for pair in found.pairs for split in pair.splits)
     facts: Json = {"source": "images with masks", "images": dict(splits)}
-    if found.warnings:
-        facts["warning"] = " ".join(found.warnings)
+    warnings = found.warnings + (_unused_lists(sources) if len(splits) == 1 else [])
+    if warnings:
+        facts["warning"] = " ".join(warnings)
     try:
         flags = _label_flags(found, sources)
     except ShardmillError as error:
         return facts | {"not_convertible": str(error)}
     masks = [word for place in layout.masks for word in ("--masks", str(place))]
     return facts | {"command": command("images2wds", path, masks + flags, layout.images)}
+
+
+def _unused_lists(sources: list[Source]) -> list[str]:
+    lists = [source.name for source in sources if _SPLIT_LIST.fullmatch(source.file.name)]
+    if len(lists) < 2:
+        return []
+    return [f"All images go into one split. If {listing(lists, 4)} part them, add --split-lists."]
 
 
 def _is_photograph(image: Source) -> bool:

@@ -16,7 +16,7 @@ from ...volumes.opening.opening import open_volume
 from ...volumes.options import VolumeOptions, dimensions_of
 from .commands import command, file_flags, spot_checks
 from .files import Files, Opened, open_file
-from .grids import grid_flags
+from .grids import grid_flags, picture_warnings
 from .guessing import holds_fractions, roles_of, volume_axes
 from .splits import by_split, files_by_split, merged_splits, split_command
 
@@ -128,6 +128,7 @@ def _grid_commands(
     layout = grid_flags(splits.get(first, files), arrays, sources.get(first, src))
     if layout is None:
         return []
+    warnings += picture_warnings(arrays[0])
     if not splits:
         warnings += merged_splits(files.images)
         return [command("npy2wds", root, [*layout, *flags], src)]

@@ -120,7 +120,10 @@ def _by_channel(images: list[Source], labels: list[Source]) -> dict[str, list[So
     cases = {frozenset(files) for files in channels.values()}
     if len(channels) < 2 or len(cases) > 1:
         return {}
+    # A label that is named for one of the files shows that those are cases, and not channels.
+    label_words = {word for label in labels for word in re.split(r"[-_./]", label.stem)}
     has_one_label_each = len(labels) == len(images) // len(channels)
+    has_one_label_each &= label_words.isdisjoint(channels)
     is_of_nnunet = "0000" in channels and images[0].file.parent.name in FOLDERS
     if not (has_one_label_each or is_of_nnunet or all(map(_MODALITIES.fullmatch, channels))):
         return {}

@@ -1,7 +1,8 @@
 """Sources that lie in splits such as train and val, and so need a command for each."""
 
 import posixpath
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 
 from ....formats.errors import listing
 from ....formats.storage.places import Place
@@ -12,9 +13,9 @@ from .files import SPLITS, Files
 
 
 def by_split(sources: list[Source]) -> dict[str, list[Source]]:
-    """For `train/1.npy`, `chair/train/1.npy` or `train.npy`, with train first. Else it is empty."""
-    for depth in (0, 1):
-        splits = [_split_at(depth, source) for source in sources]
+    """For `train/1.npy`, `chair/train/1.npy` or `x_train.npy`, with train first. Else empty."""
+    for split_of in (_at_depth(0), _at_depth(1), _among_words):
+        splits = [split_of(source) for source in sources]
         if all(splits) and len(set(splits)) > 1:
             groups: dict[str | None, list[Source]] = {}
             for source, split in zip(sources, splits, strict=True):
@@ -23,16 +24,37 @@ def by_split(sources: list[Source]) -> dict[str, list[Source]]:
     return {}
 
 
-def _split_at(depth: int, source: Source) -> str | None:
-    parts = posixpath.splitext(source.name)[0].split("/")
-    return split_named(parts[depth]) if depth < len(parts) else None
+def _at_depth(depth: int) -> Callable[[Source], str | None]:
+    def split_of(source: Source) -> str | None:
+        parts = posixpath.splitext(source.name)[0].split("/")
+        return split_named(parts[depth]) if depth < len(parts) else None
+
+    return split_of
+
+
+def _among_words(source: Source) -> str | None:
+    return next(map(split_named, _split_words(source.name)), None)
+
+
+def _split_words(name: str) -> list[str]:
+    return [word for word in re.findall(r"[a-z]+", name.lower()) if word in SPLITS]
 
 
 def split_folders(root: Place, sources: list[Source]) -> list[Place]:
     """Where the sources of one split lie: `train`, or `chair/train` and `table/train`."""
-    depth = 0 if all(_split_at(0, source) for source in sources) else 1
-    names = ("/".join(source.name.split("/")[: depth + 1]) for source in sources)
+    for depth in (0, 1):
+        if all(map(_at_depth(depth), sources)):
+            names = ["/".join(source.name.split("/")[: depth + 1]) for source in sources]
+            break
+    else:
+        names = [_up_to_split_word(source.name) for source in sources]
     return [root / name for name in dict.fromkeys(names)]
+
+
+def _up_to_split_word(name: str) -> str:
+    parts = name.split("/")
+    depth = next(depth for depth, part in enumerate(parts) if _split_words(part))
+    return "/".join(parts[: depth + 1])
 
 
 def files_by_split(files: Files) -> dict[str, Files]:
@@ -71,5 +93,5 @@ def split_command(
 
 def merged_splits(images: Iterable[Source]) -> list[str]:
     """The warning for one command that takes all these, if they are of several splits."""
-    splits = sorted({part for source in images for part in source.name.split("/")} & SPLITS)
+    splits = sorted({word for source in images for word in _split_words(source.name)})
     return [f"The command puts {listing(splits)} into one store."] if len(splits) > 1 else []

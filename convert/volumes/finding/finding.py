@@ -6,6 +6,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from ....formats.errors import UsageError, listing
+from ....formats.kinds.volumes import VolumeSchema
 from ....formats.storage.opening import place_of, places_of
 from ....formats.storage.places import Place
 from ....formats.stores.foreign import is_zarr
@@ -14,7 +15,7 @@ from ...sources.arrays.slices import holds_slices
 from ...sources.files import Locations, Source
 from ..cases import Case, FoundVolumes, nothing_found
 from ..legends import merged_folds, merged_legend
-from ..like import ModelStore
+from ..like import ModelStore, numbered_files
 from ..options import Channels, Files, VolumeOptions, dimensions_of
 from . import nnunet
 from .case_pairing import add_channels, pair_with_cases, shorten_names
@@ -29,7 +30,10 @@ _Companions = list[Source | None]
 
 
 def find_volumes(
-    src: Locations, options: VolumeOptions, like: ModelStore | None = None
+    src: Locations,
+    options: VolumeOptions,
+    like: ModelStore | None = None,
+    appended_to: VolumeSchema | None = None,
 ) -> FoundVolumes:
     is_2d = dimensions_of(options.patch, options.spacing, options.axes) == 2
 
@@ -50,8 +54,9 @@ def find_volumes(
         found = _find_sets(roots, options)
     else:
         images = gatherer.gather(src, besides=others)
-        numbered_files = like.numbered_files if like and not channels else 0
-        found = nnunet.as_cases(images, numbered_files) or _as_plain_files(images, others)
+        model = like.schema if like else appended_to
+        files_of_a_case = numbered_files(model) if model and not channels else 0
+        found = nnunet.as_cases(images, files_of_a_case) or _as_plain_files(images, others)
         if not companions:
             found.warnings.extend(_labels_among(found.images))
     if channels:

@@ -32,7 +32,7 @@ def as_cases(images: list[Source], files_of_a_case: int) -> FoundVolumes | None:
         if set(files) != set(expected):
             own, wanted = (listing(f"_{n:04d}" for n in sorted(each)) for each in (files, expected))
             fault = (
-                f"the case {name} has the channels {own}, but those of the --like store have "
+                f"the case {name} has the channels {own}, but those of the store have "
                 f"{wanted}. Give just those files, or their folder."
             )
         sources = {channel_key(n): files[key] for n, key in enumerate(sorted(files))}

@@ -50,6 +50,11 @@ def find_cases(root: Place) -> FoundVolumes:
         folder.add_cases("imagesTr", "labelsTr", is_test=False)
     folder.check_count()
     folder.add_cases("imagesTs", "labelsTs", is_test=True)
+    if (root / "imagesVa").is_dir():  # As in AMOS.
+        folder.found.warnings.append(
+            f"{root}: imagesVa is left out. Convert it by itself, with --label labelsVa and "
+            "--like this store."
+        )
     return folder.found
 
 

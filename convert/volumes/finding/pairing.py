@@ -6,6 +6,7 @@ of each companion's name is what remains of exactly one image's.
 
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -43,6 +44,7 @@ def pair(images: list[Source], companions: list[Source], flag: str) -> Pairing:
         (_words, _without_label_words, True),
         (_without_role_words, _without_role_words, True),
         (_without_channel, _without_role_words, True),
+        (_of_whole_paths, _of_whole_paths, True),
         (_without_shared_ends, _without_shared_ends, len(images) == 1),
     ]
     for image_words, companion_words, is_certain in attempts:
@@ -127,6 +129,11 @@ def _without(unwanted: set[str], names: list[Words]) -> list[Words]:
 def _without_channel(sources: list[Source]) -> list[Words]:
     """Also without nnU-Net's `_0000`."""
     return [name[:-1] if name[-1:] == ("0",) else name for name in _without_role_words(sources)]
+
+
+def _of_whole_paths(sources: list[Source]) -> list[Words]:
+    """Without role words. A glob for the labels may begin in a deeper folder than the images'."""
+    return _without_role_words([replace(each, name=str(each.file.absolute())) for each in sources])
 
 
 def _without_shared_ends(sources: list[Source]) -> list[Words]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from shardmill.readers import VoxelDataset
 from tests.convert.tools.test_inspect import (
     VOLUME,
     assert_paired,
@@ -25,7 +26,9 @@ def convert_each_split():
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".nrrd", ".mhd"])
-@pytest.mark.parametrize("pattern", ["{split}/{role}/v{n}", "{role}/{split}/v{n}"])
+@pytest.mark.parametrize(
+    "pattern", ["{split}/{role}/v{n}", "{role}/{split}/v{n}", "a/b/{split}_v{n}_{role}"]
+)
 def test_each_split_of_volumes_gets_a_store_with_its_own_labels(pattern, suffix):
     name = f"in/{pattern}{suffix}"
     for split, count in COUNTS.items():
@@ -70,3 +73,12 @@ def test_a_scan_outside_the_splits_gives_one_command_with_a_warning():
     facts = facts_of("in")
     assert "next_commands" not in facts
     assert "The command puts train, val into one store." in facts["warning"]
+
+
+def test_grids_whose_names_say_their_split_get_a_dataset_each():
+    for split, count in COUNTS.items():
+        write(f"in/grids_{split}.npy", 1, (count, 4, 4, 4))
+    convert_each_split()
+    assert {split: len(VoxelDataset(f"out/in-{split}")) for split in COUNTS} == COUNTS
+    write("in/more.npy", 1, (1, 4, 4, 4))
+    assert "puts train, val into one store" in facts_of("in")["warning"]

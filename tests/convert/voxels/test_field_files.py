@@ -61,3 +61,34 @@ def test_the_summary_names_the_arrays_and_columns_that_are_not_stored(tmp_path):
     assert "Not stored" not in str(summary)
     (tmp_path / "in" / "b.h5").touch()
     assert "Not stored, being no .npy or .npz: b.h5." in str(npy2wds("in", "g"))
+
+
+def biomes(tmp_path, rows, heading="file,biome"):
+    """Of g/1.npy, of the two grids of g/2.npy, and of g/10.npy."""
+    for number, count in ((1, 1), (2, 2), (10, 1)):
+        saved(tmp_path / "g" / f"{number}.npy", np.ones((count, 2, 2, 2), np.uint8))
+    (tmp_path / "t.csv").write_text("\n".join([heading, *rows]))
+    summary = npy2wds("g", "d", field="biome=t.csv:biome")
+    return everything(VoxelDataset("d"))["biome"], summary.warnings
+
+
+@pytest.mark.parametrize("folder", ["", "g/", "/home/else/g/", "C:\\data\\g\\"])
+def test_rows_are_paired_by_a_column_of_file_names(tmp_path, folder):
+    rows = [folder + row for row in ("1.npy,a", "2.npy,b", "10.npy,d", "2.npy,c")]
+    assert biomes(tmp_path, rows) == (["a", "b", "c", "d"], [])
+
+
+def test_a_column_that_names_the_files_in_order_comes_before_one_that_does_not(tmp_path):
+    rows = ["2.npy,1.npy,a", "10.npy,2.npy,b", "1.npy,2.npy,c", "2.npy,10.npy,d"]
+    assert biomes(tmp_path, rows, "nearest,file,biome") == (["a", "b", "c", "d"], [])
+
+
+def test_a_table_that_names_another_file_in_the_place_of_one_is_refused(tmp_path):
+    with pytest.raises(ShardmillError, match=r"column file .* too few rows for 10.npy"):
+        biomes(tmp_path, ["1.npy,a", "2.npy,b", "2.npy,c", "3.npy,d"])
+
+
+def test_names_without_extensions_pair_nothing_and_are_warned_of(tmp_path):
+    values, (warning,) = biomes(tmp_path, ["1,a", "10,d", "2,b", "2,c"])
+    assert values == ["a", "d", "b", "c"]
+    assert "column file seems to name the files in another order" in warning
