@@ -1,5 +1,7 @@
 """What is wrong with a log's alignment: an error if it leaves no step, and otherwise warnings."""
 
+import itertools
+
 import numpy as np
 
 from ....formats.units import counted
@@ -26,7 +28,9 @@ def check_alignment(log: Log, alignment: Alignment, settings: Settings) -> None:
         _warn_of_empty_spans(log, alignment, alignment.spans, settings.episode_while)
     if settings.split_on:
         _warn_of_tiny_episodes(log, alignment, settings.split_on)
-    if not settings.fps:
+    if settings.fps:
+        _warn_of_copies(log, alignment)
+    else:
         _warn_of_early_end(log, alignment, settings)
     if settings.tolerance is None:
         for aligned in alignment.parts:
@@ -109,6 +113,25 @@ def _warn_of_early_end(log: Log, alignment: Alignment, settings: Settings) -> No
             f"the steps end {format_duration(rest)} before its last message. Check the "
             "--sync topic."
         )
+
+
+def _warn_of_copies(log: Log, alignment: Alignment) -> None:
+    """A simulator's messages fall on the very ticks of --fps, so the next one is the latest."""
+    taken = [
+        (aligned.field, stream, match.item[alignment.kept_steps])
+        for aligned in alignment.parts
+        for stream, match in zip(aligned.field.streams, aligned.matches, strict=True)
+        if not stream.is_constant
+    ]
+    for (ahead, stream, items), (present, other, others) in itertools.permutations(taken, 2):
+        are_meant_to_differ = ahead.align == "next" and present.align != "next"
+        if are_meant_to_differ and stream is other and np.mean(items == others) > 0.5:
+            log.warn(
+                f"at most steps, {ahead.name} has the same message of {stream.name} as "
+                f"{present.name}, since `next` takes one at a step's own time. For the following "
+                "step's value, read it with a window."
+            )
+            return
 
 
 def _warn_of_old_values(log: Log, alignment: Alignment, aligned: FieldAlignment) -> None:

@@ -66,6 +66,8 @@ _Cells = Mapping[str, object]
 
 
 def read_classes(path: Place) -> list[ClassRow]:
+    if path.can_list and path.is_dir():
+        raise FileError(path, "it is a folder. With --masks, --classes takes a file of classes.")
     text = read_text(path)
     try:
         if path.suffix.lower() == ".json" or text.lstrip().startswith(("{", "[")):

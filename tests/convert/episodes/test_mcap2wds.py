@@ -294,6 +294,14 @@ def test_the_next_state_is_never_the_present_one(steps, pace):
     assert (found["now"], found["then"]) == ([[0], [1]], [[1], [2]])
 
 
+@pytest.mark.parametrize(("fps", "is_a_copy"), [(50, True), (70, False)])
+def test_a_next_field_that_fps_makes_a_copy_of_another_is_warned_of(steps, fps, is_a_copy):
+    messages = numbers("/p", range(0, 90, 10))
+    found = steps(messages, fps=fps, field=["now=/p", "then=/p"], align="then=next")
+    assert (found["now"] == found["then"]) == is_a_copy
+    assert ("then has the same message of /p as now" in str(steps.summary.warnings)) == is_a_copy
+
+
 def test_a_pause_of_the_sync_topic_stops_windows(steps, tmp_path):
     steps(
         numbers("/cam", [0, 33, 66, 5000, 5033]) + numbers("/x", range(0, 9000, 100)), sync="/cam"

@@ -78,3 +78,8 @@ def test_numbers_within_names_are_no_ids(tmp_path):
 def test_a_faulty_table_is_named(text, message, tmp_path):
     with pytest.raises(FileError, match=message):
         read(tmp_path, text)
+
+
+def test_a_folder_is_no_table(tmp_path):
+    with pytest.raises(FileError, match="--classes takes a file of classes"):
+        read_classes(place_of(tmp_path))
