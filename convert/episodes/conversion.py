@@ -84,6 +84,8 @@ class _Episodes(Converter[EpisodeSchema, EpisodeMemo]):
     def find(self, run: Run, existing: ExistingEpisodes | None) -> list[Source]:
         sources, warnings = find_logs(self._src)
         run.warnings += warnings
+        if existing:
+            run.warnings += _changed_cut_warnings(existing.settings, run.settings)
         if self._options.select is not None:
             sources = select_logs(run, sources, self._options.select, self._options.select_overall)
         if self._options.episode_values is not None:
@@ -176,13 +178,24 @@ def _field_entries(chosen: Chosen, from_table: Constants) -> dict[str, FieldEntr
     return entries
 
 
+def _changed_cut_warnings(first: Json, now: Json) -> list[str]:
+    """An append may cut its logs otherwise, but a cache's user expects all to be cut anew."""
+    before, after = from_json(first, Settings), from_json(now, Settings)
+    return [
+        f"--{name.replace('_', '-')} differs from the dataset's, and holds only for logs that are "
+        "added now. To apply it to all, convert them again."
+        for name in ("trim", "tolerance", "split_gap")
+        if getattr(before, name) != getattr(after, name)
+    ]
+
+
 def _check_same_fields(
     source: Source, new: dict[str, FieldEntry], old: dict[str, FieldEntry]
 ) -> None:
     if list(new) != list(old):
         raise UsageError(
             f"The dataset has the fields {listing(old)}, and this append has {listing(new)}. Give "
-            "the same columns in --episode-values."
+            "the same columns in --episode-values, in the same order."
         )
     for name in new:
         for part in ("member", "columns"):

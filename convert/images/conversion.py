@@ -152,7 +152,7 @@ class _Images(Converter[ImageSchema, list[str]]):
         self, run: Run, splits: dict[str, Samples], settings: _Settings, progress: Progress
     ) -> Iterator[tuple[Recipe, Samples]]:
         """The new samples of each task. It empties `splits`, so that only one copy is kept."""
-        history = History(self._memo)
+        history = History(self._memo, list(self._old))
         for split in list(splits):
             samples = splits.pop(split)
             recipe = self._recipe(split, samples, settings)
@@ -212,7 +212,8 @@ class _Images(Converter[ImageSchema, list[str]]):
         if named and "" in {*splits, *self._old}:
             raise UsageError(
                 f"Some images are in splits ({listing(named)}), and others in none. Put each in a "
-                "folder such as train, or make separate datasets."
+                "folder such as train, and give that folder or the one above it as SRC; or make "
+                "separate datasets."
             )
 
     def _recipe(self, split: str, samples: Samples, settings: _Settings) -> Recipe:

@@ -18,7 +18,7 @@ from ..runner.run import Run
 from ..runner.tasks import Task
 from ..sources.images.reading import read_files
 from ..sources.images.records import ImageFile, ImageFiles
-from .samples import Samples
+from .samples import Sample, Samples
 
 _ROW = np.dtype([("path", "<u8"), ("key", "<u8"), ("content", "<u8")])
 _CHECKED_A_TASK = 1 << 24
@@ -45,8 +45,9 @@ def encode_entries(entries: "array[int]") -> str:
 class History:
     """The images of the dataset that an append adds to. A new dataset has none."""
 
-    def __init__(self, memo: list[str]) -> None:
+    def __init__(self, memo: list[str], splits: list[str]) -> None:
         """`memo` has what `encode_entries` gave for each earlier task."""
+        self._splits = splits
         self._rows = np.frombuffer(b"".join(map(base64.b64decode, memo)), _ROW)
 
     def number_namesakes(self, split: str, samples: Samples) -> np.ndarray:
@@ -70,14 +71,16 @@ class History:
     def without_old(self, run: Run, roots: list[Place], split: str, samples: Samples) -> Samples:
         """An image is old if the split has its content, under a path that its own ends with.
 
-        So it does not matter whether SRC is `pets` one day, and `pets/cat` the next.
+        So it does not matter whether SRC is `pets` one day, and `pets/cat` the next. An image that
+        another split has is old too, or it would leak.
         """
         if not len(self._rows):
             return samples
         old_paths = np.sort(self._rows["path"])
         paths = np.fromiter((path_hash(split, sample.path) for sample in samples), np.uint64)
         is_known = _holds(old_paths, paths)
-        other_paths = _endings_of_paths(roots, split, samples.images.take(~is_known))
+        other_splits = [each for each in self._splits if each != split]
+        other_paths = _other_paths(roots, split, other_splits, samples.take(~is_known))
         may_be_old = is_known.copy()
         may_be_old[~is_known] = _holds(old_paths, other_paths).any(axis=1)
         contents = np.zeros(len(samples), np.uint64)
@@ -86,20 +89,35 @@ class History:
         old_pairs = np.sort(self._rows["path"] ^ self._rows["content"])
         is_old = _holds(old_pairs, paths ^ contents)
         other_paths ^= contents[~is_known, None]
-        is_old[~is_known] = _holds(old_pairs, other_paths).any(axis=1)
+        matches = _holds(old_pairs, other_paths)
+        is_old[~is_known] = matches.any(axis=1)
+        has_moved = np.flatnonzero(matches[:, _DEEPEST_PATH:].any(axis=1))
+        _warn_of_moved(run, split, samples.images.take(~is_known).take(has_moved))
         _check_namesakes(run, roots, samples.images.take(is_known), is_old[is_known])
         return samples.take(~is_old)
 
 
-def _endings_of_paths(roots: list[Place], split: str, images: ImageFiles) -> np.ndarray:
-    """For each image, the hashes of `1.jpg`, `cat/1.jpg`, `pets/cat/1.jpg` and so on."""
+def _other_paths(
+    roots: list[Place], split: str, other_splits: list[str], samples: Samples
+) -> np.ndarray:
+    """A row of hashes each: of `1.jpg`, `cat/1.jpg` and so on, then one for each other split."""
     above = [str(root.absolute()).rstrip("/").split("/") for root in roots]
 
-    def hashes(image: ImageFile) -> list[int]:
-        parts = above[image.root] + image.name.split("/")
-        return [path_hash(split, "/".join(parts[-n:])) for n in range(1, _DEEPEST_PATH + 1)]
+    def hashes(sample: Sample) -> list[int]:
+        parts = above[sample.image.root] + sample.image.name.split("/")
+        endings = [path_hash(split, "/".join(parts[-n:])) for n in range(1, _DEEPEST_PATH + 1)]
+        return endings + [path_hash(other, sample.path) for other in other_splits]
 
-    return np.fromiter(map(hashes, images), np.dtype((np.uint64, _DEEPEST_PATH)), len(images))
+    row = np.dtype((np.uint64, _DEEPEST_PATH + len(other_splits)))
+    return np.fromiter(map(hashes, samples), row, len(samples))
+
+
+def _warn_of_moved(run: Run, split: str, images: ImageFiles) -> None:
+    if images:
+        run.warnings.append(
+            f"Not added to {split}: {listing((image.name for image in images), 4)}. The dataset "
+            "has them in another split, where they stay."
+        )
 
 
 def _read_contents(run: Run, roots: list[Place], images: ImageFiles) -> np.ndarray:

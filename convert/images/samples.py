@@ -197,7 +197,10 @@ class Members:
         if self.from_table is not None and sample.row is None:
             cause = "the table has no row for it. Add one."
         elif self.has_label and sample.label == NO_LABEL:
-            cause = "it has no class, as other images have. Give it one, or pass --classes none."
+            cause = (
+                "it has no class, as other images have. Give it one, or pass --classes none. If "
+                "SRC is the folder of one class, give the folder above it."
+            )
         elif self.has_caption and not sample.image.caption and captions != "some":
             cause = "it has no caption in a .txt file. Add one, or pass --captions some or none."
         else:

@@ -235,7 +235,8 @@ class TableJoin(NamedTuple):
             values = columns.values(name, as_text=f"{field}.txt" in self.stored)
             is_text = all(isinstance(value, str) for value in values)
             fields[f"{field}.{'txt' if is_text else 'json'}"] = values
-        return fields
+        in_stored_order = {member: fields[member] for member in self.stored if member in fields}
+        return in_stored_order | fields
 
 
 def _is_no_class(cell: str) -> bool:

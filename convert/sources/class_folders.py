@@ -1,6 +1,7 @@
 """Classes that are named by folders: a SRC of another depth must not make new ones."""
 
 from collections.abc import Collection, Mapping
+from pathlib import Path
 
 from ...formats.errors import UsageError, listing
 from ...formats.storage.places import Place
@@ -21,12 +22,13 @@ def check_new_classes(examples: Mapping[str, Place], known: Collection[str]) -> 
         if name in known or path is None:
             continue
         folders = path.parents[:_LEVELS_LOOKED_UP]
+        own = [folder for folder in folders if folder.name == name]
+        if any(_known_beside(folder, wanted) for folder in own):
+            continue
         beside_known = [
-            folder
-            for folder in folders
-            if 2 * sum((folder.parent / each).is_dir() for each in wanted) > len(wanted)
+            folder for folder in folders if 2 * _known_beside(folder, wanted) > len(wanted)
         ]
-        if beside_known and name not in (folder.name for folder in beside_known):
+        if beside_known:
             folder = beside_known[0]
             raise UsageError(
                 f"{file} would get the new class {name}, but the folder that lies beside the "
@@ -34,3 +36,7 @@ def check_new_classes(examples: Mapping[str, Place], known: Collection[str]) -> 
                 f"conversion did, since old files are passed over. If {name} is a class, move it "
                 f"into {folder.parent}."
             )
+
+
+def _known_beside(folder: Path, classes: list[str]) -> int:
+    return sum((folder.parent / name).is_dir() for name in classes)

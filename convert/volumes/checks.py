@@ -92,7 +92,9 @@ def swapped_file_warnings(volumes: list[Volume], channel_names: list[str]) -> li
         sources = [file for file in files if file]
         if len(sources) < len(files):
             continue
-        named = [{name for name in channel_names if _has_word(each.name, name)} for each in sources]
+        named = [
+            {name for name in channel_names if _has_words(each.name, name)} for each in sources
+        ]
         for source, own, names in zip(sources, channel_names, named, strict=True):
             others = sorted(names - set.intersection(*named))
             if others and own not in names:
@@ -105,8 +107,10 @@ def swapped_file_warnings(volumes: list[Volume], channel_names: list[str]) -> li
     return grouped(remarks)
 
 
-def _has_word(text: str, word: str) -> bool:
-    return bool(re.search(rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])", text, re.IGNORECASE))
+def _has_words(text: str, words: str) -> bool:
+    """Whatever their case, and whatever parts them."""
+    text, words = (re.sub(r"[\W_]+", " ", f" {each} ").casefold() for each in (text, words))
+    return words in text
 
 
 class _StoredRole(NamedTuple):

@@ -20,7 +20,7 @@ from ..sources.arrays.opening import NUMPY_SUFFIXES, open_array
 from ..sources.files import Source, find_sources, natural_key
 from ..sources.tables import TABLE_SUFFIXES, read_table
 from .grids import Grids, open_grids
-from .row_order import GridCounts, in_order_of_grids, order_warnings
+from .row_order import GridCounts, in_order_of_grids
 
 
 @dataclass(frozen=True)
@@ -186,8 +186,7 @@ def _read_column(
             f"name one of its columns ({listing(table.names)}), as in --field {example}."
         )
     position = table.position(file.key)
-    table = in_order_of_grids(table, counts)
-    warnings = order_warnings(table, counts)
+    table, warnings = in_order_of_grids(table, counts)
     run.warnings += [warning for warning in warnings if warning not in run.warnings]
     return table.column(position, dtype)
 

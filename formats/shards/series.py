@@ -234,7 +234,7 @@ def appended_fields(old: dict[str, Layout], new: dict[str, Layout]) -> dict[str,
     if list(old) != list(new):
         raise ShardmillError(
             f"The new samples have the fields {listing(new)}, but the dataset has {listing(old)}. "
-            "Give the same fields, or make a separate dataset."
+            "Give the same fields in the same order, or make a separate dataset."
         )
     misfit = _misfit(old, new)
     if misfit:

@@ -99,6 +99,8 @@ def _compare_legends(datasets: Mapping[int, Dataset]) -> None:
     firsts: dict[str, tuple[int, str]] = {}
     for number, dataset in datasets.items():
         for what, name in fields_of(dataset).legend:
+            if name.isdigit():  # Masks without a table of classes name each by its value.
+                continue
             first, first_name = firsts.setdefault(what, (number, name))
             if first != number and first_name.casefold() != name.casefold():
                 warnings.warn(

@@ -125,7 +125,7 @@ def _warn_of_copies(log: Log, alignment: Alignment) -> None:
     ]
     for (ahead, stream, items), (present, other, others) in itertools.permutations(taken, 2):
         are_meant_to_differ = ahead.align == "next" and present.align != "next"
-        if are_meant_to_differ and stream is other and np.mean(items == others) > 0.5:
+        if are_meant_to_differ and stream.name == other.name and np.mean(items == others) > 0.5:
             log.warn(
                 f"at most steps, {ahead.name} has the same message of {stream.name} as "
                 f"{present.name}, since `next` takes one at a step's own time. For the following "

@@ -47,6 +47,8 @@ class _Memo(Record, frozen=True):
     keys: dict[str, list[str]]
     """Of each split."""
     format_version: int
+    needs_lists: bool = False
+    """Whether `--split-lists` has been given. Without it, new images would all go to train."""
 
 
 _Existing = Existing[SegmentationSchema, _Memo]
@@ -73,6 +75,8 @@ class MaskedImages(Converter[SegmentationSchema, _Memo]):
         return Settings(*(getattr(self._options, name) for name in Settings.__struct_fields__))
 
     def find(self, run: Run, existing: _Existing | None) -> list[Source]:
+        if existing and existing.memo.needs_lists and not self._options.split_lists:
+            raise UsageError("The dataset's splits came from --split-lists. Give that again.")
         found = find_pairs(self._src, self._masks, self._options.split_lists)
         run.notes += found.notes
         run.warnings += found.warnings
@@ -115,7 +119,8 @@ class MaskedImages(Converter[SegmentationSchema, _Memo]):
         keeps = settings.image_format == "keep"
         extension = self._commonest_format if keeps else settings.image_format
         extension = old.extension if old else extension
-        memo = _Memo(labelling, extension, keys, old.format_version if old else 1)
+        has_lists = bool(self._options.split_lists)
+        memo = _Memo(labelling, extension, keys, old.format_version if old else 1, has_lists)
         encoding = Encoding(extension, keeps, settings.max_side, settings.quality)
         writing = _Writing(settings, encoding, void)
         tasks = {split: writing.tasks(members) for split, members in samples.items()}
@@ -201,7 +206,7 @@ def _assemble(
         count,
         f"{counted(count, 'image')} with masks",
         f", {shown!r}, output_size=(512, 512)",
-        _Memo(memo.labelling, memo.extension, memo.keys, version),
+        _Memo(memo.labelling, memo.extension, memo.keys, version, memo.needs_lists),
     )
 
 

@@ -33,7 +33,9 @@ def _at_depth(depth: int) -> Callable[[Source], str | None]:
 
 
 def _among_words(source: Source) -> str | None:
-    return next(map(split_named, _split_words(source.name)), None)
+    """None if it has several, since in `train/1_test.npy` one of them is a class."""
+    splits = set(map(split_named, _split_words(source.name)))
+    return splits.pop() if len(splits) == 1 else None
 
 
 def _split_words(name: str) -> list[str]:

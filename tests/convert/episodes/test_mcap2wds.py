@@ -360,3 +360,19 @@ def test_options_that_are_given_come_before_those_of_a_config_file(steps, tmp_pa
     config.write_text('fps = 1000\ntrim = ["0ms", "1ms"]\n[fields]\narm = "/cam"\ncam = "/cam"')
     found = steps(CAMERA + ARM, config=config, sync="/cam", field="arm=/arm")
     assert (found["cam"], found["arm"]) == ([10, 20], [10, 17])
+
+
+@pytest.mark.parametrize(
+    ("flags", "warned"),
+    [
+        ({}, []),
+        ({"trim": "10ms"}, []),
+        ({"trim": "0ms"}, ["--trim"]),
+        ({"split_gap": "1s"}, ["--split-gap"]),
+    ],
+)
+def test_a_cache_that_was_cut_otherwise_says_so(tmp_path, flags, warned):
+    log = write_log(tmp_path / "a.mcap", CAMERA)
+    mcap2wds(log, tmp_path / "d", trim="10ms")
+    summary = mcap2wds(log, tmp_path / "d", append=True, **flags)
+    assert [warning.split()[0] for warning in summary.warnings] == warned

@@ -206,3 +206,15 @@ def test_the_table_is_not_among_the_files_that_are_not_stored(tmp_path, table, l
     summary = str(convert(src, tmp_path / "d", table=tmp_path / table))
     assert f"Not stored: {left}." in summary
     assert "name it with --label" in summary
+
+
+def test_a_table_made_anew_moves_no_image_to_another_split_and_may_reorder_its_columns(tmp_path):
+    src, table = write_files(tmp_path / "in", ["a.jpg", "b.jpg"]), tmp_path / "t.csv"
+    table.write_text("file,split,w,h\na.jpg,train,1,2\nb.jpg,val,3,4")
+    convert(src, tmp_path / "d", table=table)
+    write_files(src, ["c.jpg"])
+    table.write_text("file,h,w,split\na.jpg,2,1,val\nb.jpg,4,3,val\nc.jpg,6,5,train")
+    summary = convert(src, tmp_path / "d", table=table, append=True)
+    assert ["Not added to val: a.jpg." in warning for warning in summary.warnings] == [True]
+    assert column(tmp_path / "d" / "train", "w.json") == {"a": "1", "c": "5"}
+    assert column(tmp_path / "d" / "val", "w.json") == {"b": "3"}

@@ -42,7 +42,7 @@ def test_planning_takes_under_200_bytes_a_file(tmp_path):
     try:
         images = packed(ImageFile(0, name, 100_000, 2**61) for name in names)
         groups = arrange(Listing([place_of(tmp_path)], images, [[]]), has_classes=True).groups
-        History([]).number_namesakes("train", gather(groups, []).splits["train"])
+        History([], []).number_namesakes("train", gather(groups, []).splits["train"])
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

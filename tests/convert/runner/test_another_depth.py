@@ -81,6 +81,13 @@ def test_new_classes_are_added_from_beside_the_old_ones_or_from_elsewhere(kind, 
     assert classes_of_samples(kind) == ["bed", "chair", "sofa", "table"]
 
 
+def test_a_folder_among_the_classes_may_hold_old_and_new_ones(kind):
+    kind.make("in/later/chair/2", 2)
+    kind.make("in/later/sofa/3", 3)
+    kind.convert("in/later")
+    assert classes_of_samples(kind) == ["chair", "chair", "sofa", "table"]
+
+
 def test_a_lone_folder_of_a_split_is_no_class_of_grids():
     Voxels().make("in/chair/train/1", 0)
     Voxels().make("in/table/train/1", 1)

@@ -173,3 +173,18 @@ def test_a_preview_tells_ignored_pixels_from_a_black_class(root):
         with Image.open(root / name / "preview.png") as preview:
             previews.append(np.asarray(preview)[preview.height // 3 :])  # Below the title.
     assert not np.array_equal(*previews)
+
+
+def test_an_append_needs_the_lists_that_made_the_splits(tmp_path):
+    lists = tmp_path / "lists"
+    lists.mkdir()
+    for number, (name, split) in enumerate({"a": "train", "b": "val"}.items()):
+        write_pair(tmp_path, name, ids([number, 1]))
+        (lists / f"{split}.txt").write_text(name)
+    convert_pairs(tmp_path, split_lists=lists)
+    write_pair(tmp_path, "c", ids([1, 0]))
+    (lists / "val.txt").write_text("b\nc")
+    with pytest.raises(ShardmillError, match="came from --split-lists"):
+        convert_pairs(tmp_path, append=True)
+    convert_pairs(tmp_path, append=True, split_lists=lists)
+    assert [len(stored(tmp_path / "out", split)) for split in ("train", "val")] == [1, 2]

@@ -82,3 +82,12 @@ def test_grids_whose_names_say_their_split_get_a_dataset_each():
     assert {split: len(VoxelDataset(f"out/in-{split}")) for split in COUNTS} == COUNTS
     write("in/more.npy", 1, (1, 4, 4, 4))
     assert "puts train, val into one store" in facts_of("in")["warning"]
+
+
+def test_a_class_called_train_is_not_taken_for_the_split():
+    for name in ("car", "train"):
+        for split in COUNTS:
+            write(f"in/{name}/0_{split}.npy", 1, (4, 4, 4))
+    facts = facts_of("in")
+    assert "next_commands" not in facts
+    assert "puts train, val into one store" in facts["warning"]

@@ -41,6 +41,12 @@ def test_a_file_that_is_named_for_another_channel_is_warned_of(out, flags, is_sw
     assert [expected in warning for warning in warnings] == [True] * is_swapped
 
 
+def test_a_channels_name_may_hold_that_of_another():
+    write_case("in/a", ["t2", "t2flair"])
+    Path("in/a_t2flair.npy").rename("in/a_t2_flair.npy")
+    assert not convert("in", "t2", "t2_flair", "d", channel_names=["T2", "T2-FLAIR"]).warnings
+
+
 @pytest.mark.parametrize("flags", [{}, {"like": "model"}])
 def test_numbered_files_are_one_case_in_an_append_too(flags):
     for folder, case in (("old", "a"), ("day0", "b"), ("day1", "c")):

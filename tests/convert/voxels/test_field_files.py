@@ -78,9 +78,17 @@ def test_rows_are_paired_by_a_column_of_file_names(tmp_path, folder):
     assert biomes(tmp_path, rows) == (["a", "b", "c", "d"], [])
 
 
-def test_a_column_that_names_the_files_in_order_comes_before_one_that_does_not(tmp_path):
+@pytest.mark.parametrize("heading", ["nearest,file,biome", "nearest,name,biome"])
+def test_a_column_that_names_other_grids_moves_no_row(tmp_path, heading):
     rows = ["2.npy,1.npy,a", "10.npy,2.npy,b", "1.npy,2.npy,c", "2.npy,10.npy,d"]
-    assert biomes(tmp_path, rows, "nearest,file,biome") == (["a", "b", "c", "d"], [])
+    assert biomes(tmp_path, rows, heading) == (["a", "b", "c", "d"], [])
+
+
+def test_names_that_fit_several_files_are_warned_of(tmp_path):
+    for folder in "xy":
+        saved(tmp_path / "g" / folder / "1.npy", np.ones((2, 2, 2), np.uint8))
+    (tmp_path / "t.csv").write_text("folder,file,n\ny,1.npy,0\nx,1.npy,1")
+    assert "fit several files" in npy2wds("g", "d", field="n=t.csv:n").warnings[0]
 
 
 def test_a_table_that_names_another_file_in_the_place_of_one_is_refused(tmp_path):
@@ -88,7 +96,9 @@ def test_a_table_that_names_another_file_in_the_place_of_one_is_refused(tmp_path
         biomes(tmp_path, ["1.npy,a", "2.npy,b", "2.npy,c", "3.npy,d"])
 
 
-def test_names_without_extensions_pair_nothing_and_are_warned_of(tmp_path):
-    values, (warning,) = biomes(tmp_path, ["1,a", "10,d", "2,b", "2,c"])
+@pytest.mark.parametrize("suffix", ["", ".binvox"])
+def test_names_without_the_files_extension_pair_nothing_and_are_warned_of(tmp_path, suffix):
+    rows = [row.replace(",", f"{suffix},") for row in ("1,a", "10,d", "2,b", "2,c")]
+    values, (warning,) = biomes(tmp_path, rows)
     assert values == ["a", "d", "b", "c"]
     assert "column file seems to name the files in another order" in warning

@@ -25,7 +25,9 @@ def test_masks_whose_classes_disagree(tmp_path):
     few = masks(tmp_path / "a", ["sky", "Cat"])
     more = masks(tmp_path / "b", ["sky", "cat", "dog"])
     other = masks(tmp_path / "c", ["sky", "cat", "bird"])
-    assert len(MixedDataset([more, few])) == 2
+    write_pair(tmp_path / "d", "a", ids([0, 1]))
+    unnamed = stored(convert_pairs(tmp_path / "d").path)
+    assert len(MixedDataset([more, few, unnamed])) == 3
     with pytest.warns(UserWarning, match="label 2 is dog in dataset 0, and bird in dataset 2"):
         MixedDataset([more, few, other[:1]])
 
