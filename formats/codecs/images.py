@@ -148,11 +148,14 @@ def check_whole(data: Bytes, extension: str) -> None:
 def _end_of_tiff_pixels(data: Bytes) -> int:
     with opened(data) as image:
         tags = getattr(image, "tag_v2", {})
-        pieces = (
-            zip(tags.get(starts, ()), tags.get(lengths, ()), strict=False)
+        pieces = [
+            piece
             for starts, lengths in (_TIFF_STRIPS, _TIFF_TILES)
-        )
-        return max((start + length for each in pieces for start, length in each), default=0)
+            for piece in zip(tags.get(starts, ()), tags.get(lengths, ()), strict=False)
+        ]
+    if not all(isinstance(number, int) for piece in pieces for number in piece):
+        raise ValueError("the TIFF image's list of strips or tiles is damaged")
+    return max((start + length for start, length in pieces), default=0)
 
 
 def to_rgb(data: Bytes, background: tuple[int, ...] | None = None) -> np.ndarray:

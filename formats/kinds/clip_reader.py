@@ -171,7 +171,7 @@ class ClipReader:
 
 def _index_video(length: int, frames: np.ndarray, table: np.ndarray) -> _Clip | None:
     """None unless each of `length` steps has a frame that can be decoded."""
-    if frames.shape != (length,):
+    if frames.shape != (length,) or frames.dtype.kind not in "iu":
         return None
     if not table["keyframe"].any() or table["codec"][0] >= len(CODECS):
         return None

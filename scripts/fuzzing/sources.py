@@ -1,5 +1,6 @@
 """Other people's arrays and tables."""
 
+import errno
 import gzip
 import shutil
 
@@ -89,7 +90,12 @@ def write_zarrs(folder):
 
 
 def read_array(folder):
-    array = open_array(Source.at(only_file(folder)), place_of(SCRATCH))
+    try:
+        array = open_array(Source.at(only_file(folder)), place_of(SCRATCH))
+    except OSError as error:
+        if error.errno == errno.ENOSPC:  # Its header claims more than the disk holds: a refusal.
+            return
+        raise
     array.read((0,) * len(array.shape), tuple(min(length, 4) for length in array.shape))
 
 

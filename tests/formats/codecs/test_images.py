@@ -93,3 +93,12 @@ def test_a_jpeg_with_a_hole_is_refused_by_every_decoder(mode, progressive):
         np.testing.assert_array_equal(pixels, expected)
         with pytest.raises(ValueError, match="damaged"):
             decode(whole[:-200] + whole[-40:])
+
+
+def test_a_tiff_whose_strips_are_listed_as_text_is_refused():
+    Image.new("L", (2, 2)).save(file := io.BytesIO(), "TIFF")
+    data = file.getvalue()
+    for tag in (273, 279):  # StripOffsets and StripByteCounts, from LONG to ASCII.
+        data = data.replace(struct.pack("<HHI", tag, 4, 1), struct.pack("<HHI", tag, 2, 1))
+    with pytest.raises(ValueError, match="list of strips or tiles is damaged"):
+        images.check_whole(data, "tiff")
