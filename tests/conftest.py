@@ -52,6 +52,11 @@ def rng():
     return np.random.default_rng(0)
 
 
+@pytest.fixture
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(params=["native", "twins"])
 def kernels(request, monkeypatch):
     """Runs a test on the C kernels, and again on their NumPy twins."""

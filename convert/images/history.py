@@ -80,7 +80,8 @@ class History:
         paths = np.fromiter((path_hash(split, sample.path) for sample in samples), np.uint64)
         is_known = _holds(old_paths, paths)
         other_splits = [each for each in self._splits if each != split]
-        other_paths = _other_paths(roots, split, other_splits, samples.take(~is_known))
+        unknown = samples.take(~is_known)
+        other_paths = _other_paths(roots, split, other_splits, unknown)
         may_be_old = is_known.copy()
         may_be_old[~is_known] = _holds(old_paths, other_paths).any(axis=1)
         contents = np.zeros(len(samples), np.uint64)
@@ -92,7 +93,7 @@ class History:
         matches = _holds(old_pairs, other_paths)
         is_old[~is_known] = matches.any(axis=1)
         has_moved = np.flatnonzero(matches[:, _DEEPEST_PATH:].any(axis=1))
-        _warn_of_moved(run, split, samples.images.take(~is_known).take(has_moved))
+        _warn_of_moved(run, split, unknown.images.take(has_moved))
         _check_namesakes(run, roots, samples.images.take(is_known), is_old[is_known])
         return samples.take(~is_old)
 

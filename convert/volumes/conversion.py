@@ -76,7 +76,7 @@ class _VolumeConverter(Converter[VolumeSchema, _Memo]):
         return self._like.settings(self._options) if self._like else Settings.of(self._options)
 
     def find(self, run: Run, existing: _ExistingStore | None) -> list[Source]:
-        if existing and numbered_files(existing.schema):
+        if existing and not self._like and numbered_files(existing.schema):
             self._found = find_volumes(self._src, self._options, self._like, existing.schema)
         run.notes += self._found.notes
         run.warnings += self._found.warnings

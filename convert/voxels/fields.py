@@ -98,17 +98,16 @@ def share_out_fields(
     for source in given:
         if source not in counts:
             counts[source] = _count_left_out(source, run.scratch)
-    starts = [0, *itertools.accumulate(counts[source] for source in given)]
-    starts.pop()
     in_order = [(source, counts[source]) for source in given]
+    ends = itertools.accumulate(count for _, count in in_order)
     fields = [
         _open_field(run, name, file, _stored_dtype(name, stored), in_order)
         for name, file in field_files.items()
     ]
     converted = {grids.source for grids in files}
     return [
-        [field.part(start, counts[source]) for field in fields]
-        for source, start in zip(given, starts, strict=True)
+        [field.part(end - count, count) for field in fields]
+        for (source, count), end in zip(in_order, ends, strict=True)
         if source in converted
     ]
 

@@ -62,7 +62,7 @@ def _order_warnings(table: Table, counts: GridCounts) -> list[str]:
 
 
 def _bare_name(path: str) -> str:
-    return posixpath.splitext(_endings(path)[-1])[0]
+    return posixpath.splitext(posixpath.basename(path.replace("\\", "/")))[0]
 
 
 def _by_ending_of_path(sources: list[Source]) -> dict[str, int]:

@@ -118,14 +118,17 @@ def _warn_of_early_end(log: Log, alignment: Alignment, settings: Settings) -> No
 def _warn_of_copies(log: Log, alignment: Alignment) -> None:
     """A simulator's messages fall on the very ticks of --fps, so the next one is the latest."""
     taken = [
-        (aligned.field, stream, match.item[alignment.kept_steps])
+        (aligned.field, stream, match.item)
         for aligned in alignment.parts
         for stream, match in zip(aligned.field.streams, aligned.matches, strict=True)
         if not stream.is_constant
     ]
+    kept = alignment.kept_steps
     for (ahead, stream, items), (present, other, others) in itertools.permutations(taken, 2):
         are_meant_to_differ = ahead.align == "next" and present.align != "next"
-        if are_meant_to_differ and stream.name == other.name and np.mean(items == others) > 0.5:
+        if not are_meant_to_differ or stream.name != other.name:
+            continue
+        if np.mean(items[kept] == others[kept]) > 0.5:
             log.warn(
                 f"at most steps, {ahead.name} has the same message of {stream.name} as "
                 f"{present.name}, since `next` takes one at a step's own time. For the following "

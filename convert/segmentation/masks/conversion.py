@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from ....formats.errors import UsageError, listing
 from ....formats.kinds.segmentation import (
@@ -206,7 +207,7 @@ def _assemble(
         count,
         f"{counted(count, 'image')} with masks",
         f", {shown!r}, output_size=(512, 512)",
-        _Memo(memo.labelling, memo.extension, memo.keys, version, memo.needs_lists),
+        replace(memo, format_version=version),
     )
 
 

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 
 from ....formats.errors import listing
 from ....formats.storage.places import Place
@@ -14,7 +15,7 @@ from .files import SPLITS, Files
 
 def by_split(sources: list[Source]) -> dict[str, list[Source]]:
     """For `train/1.npy`, `chair/train/1.npy` or `x_train.npy`, with train first. Else empty."""
-    for split_of in (_at_depth(0), _at_depth(1), _among_words):
+    for split_of in (partial(_split_at, 0), partial(_split_at, 1), _among_words):
         splits = [split_of(source) for source in sources]
         if all(splits) and len(set(splits)) > 1:
             groups: dict[str | None, list[Source]] = {}
@@ -24,12 +25,9 @@ def by_split(sources: list[Source]) -> dict[str, list[Source]]:
     return {}
 
 
-def _at_depth(depth: int) -> Callable[[Source], str | None]:
-    def split_of(source: Source) -> str | None:
-        parts = posixpath.splitext(source.name)[0].split("/")
-        return split_named(parts[depth]) if depth < len(parts) else None
-
-    return split_of
+def _split_at(depth: int, source: Source) -> str | None:
+    parts = posixpath.splitext(source.name)[0].split("/")
+    return split_named(parts[depth]) if depth < len(parts) else None
 
 
 def _among_words(source: Source) -> str | None:
@@ -45,7 +43,7 @@ def _split_words(name: str) -> list[str]:
 def split_folders(root: Place, sources: list[Source]) -> list[Place]:
     """Where the sources of one split lie: `train`, or `chair/train` and `table/train`."""
     for depth in (0, 1):
-        if all(map(_at_depth(depth), sources)):
+        if all(_split_at(depth, source) for source in sources):
             names = ["/".join(source.name.split("/")[: depth + 1]) for source in sources]
             break
     else:

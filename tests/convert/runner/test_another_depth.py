@@ -11,10 +11,7 @@ from shardmill.readers import ImageDataset, VoxelDataset
 from tests.mask_sets import photo, save
 from tests.support import contents, saved
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 class Images:

@@ -21,6 +21,8 @@ from shardmill.readers import VolumeDataset
 from tests.jobs import posed_image
 from tests.support import PUBLIC, ROOT, cli, needs_public, saved
 
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
+
 VOLUME = (70, 2, 3)
 
 
@@ -38,11 +40,6 @@ def run_suggestion(facts):
 def convert_as_told(path):
     """Run the command that `inspect` prints, and give the facts of its output."""
     return facts_of(run_suggestion(facts_of(path)))
-
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def write(name, value, shape):

@@ -13,10 +13,7 @@ from tests.convert.tools.test_inspect import facts_of, run_suggestion
 from tests.jobs import posed_image
 from tests.support import cli
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 @pytest.mark.parametrize("path", [".", "in", "in/sparse", "in/sparse/0", "in/sparse/0/images.bin"])

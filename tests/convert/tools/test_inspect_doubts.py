@@ -11,11 +11,12 @@ from tests.convert.tools.test_inspect import (
     VOLUME,
     assert_paired,
     facts_of,
-    in_a_new_folder,  # noqa: F401 - a fixture.
     run_suggestion,
     write,
 )
 from tests.mask_sets import ids, write_pair
+
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 @pytest.mark.parametrize(

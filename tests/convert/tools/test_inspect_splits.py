@@ -9,11 +9,12 @@ from tests.convert.tools.test_inspect import (
     VOLUME,
     assert_paired,
     facts_of,
-    in_a_new_folder,  # noqa: F401 - a fixture.
     run_suggestion,
     write,
 )
 from tests.convert.volumes.test_medical_files import UID, ct_slice, series
+
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 COUNTS = {"train": 3, "val": 2}
 

@@ -10,10 +10,7 @@ from shardmill.formats import ShardmillError
 from shardmill.readers import VolumeDataset
 from tests.support import saved
 
-
-@pytest.fixture(autouse=True)
-def in_a_new_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
 def write_case(stem, endings, step=10):
